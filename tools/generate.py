@@ -11,7 +11,8 @@ from pathlib import Path
 
 import yaml
 
-from qdp.format.manifest import Manifest
+from qdp.document import FORMAT_VERSION
+from qdp.format.manifest import Manifest, Root
 from qdp.format.plan import Plan
 from qdp.format.receipt import Receipt
 from qdp_operator.crd import definition
@@ -29,9 +30,9 @@ def generated():
 def _files():
     """Lazy, so that the chart's own files are written before the chart is rendered."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    for model in (Manifest, Plan, Receipt):
+    for model in (Root, Manifest, Plan, Receipt):
         schema = json.dumps(dialect | model.model_json_schema(), indent=2)
-        yield ROOT / f"schemas/{model.__name__.lower()}.v1.json", f"{schema}\n"
+        yield ROOT / f"schemas/{model.__name__.lower()}.v{FORMAT_VERSION}.json", f"{schema}\n"
     crd = HEADER + yaml.safe_dump(json.loads(json.dumps(definition())), sort_keys=False, width=110)
     yield ROOT / "manifests/crd/crd.yaml", crd
     # A chart cannot read a file outside its folder.

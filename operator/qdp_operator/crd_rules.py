@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from qdp.spec import handover
 from qdp.spec.encoding import OPTIONS
 from qdp.spec.job import JobSpec
-from qdp.spec.methods import ALL_METHODS, METHODS
+from qdp.spec.methods import ALL_METHODS, MAX_QUBITS, METHODS
 from qdp.spec.preprocess import STEP_OPTIONS
 from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS
 from qdp.spec.uri import BUCKET_PATTERN
@@ -63,6 +63,18 @@ def by_model() -> dict[str, list[Schema]]:
             ),
         ],
         "Encoding": _encoding_rules(),
+        "Measure": [
+            _rule(
+                "observables",
+                "has(self.observables) != has(self.probabilities)",
+                "give exactly one of observables and probabilities",
+            ),
+            _rule(
+                "probabilities",
+                "!has(self.probabilities) || self.probabilities.all(a, self.probabilities.exists_one(b, a == b))",
+                "a qubit is listed twice",
+            ),
+        ],
         "Resources": _resource_rules(),
         "WorkerGroup": [
             _rule(
@@ -158,6 +170,11 @@ def _encoding_rules() -> list[Schema]:
             "is too long to hand to a pod. Put the circuit in a file, and name it with qasmUri",
         ),
         _uri_rule("qasmUri"),
+        _rule(
+            "qubits",
+            f"self.method != 'amplitude' || !has(self.qubits) || self.qubits <= {MAX_QUBITS}",
+            f"amplitude has only state vectors, which have at most {MAX_QUBITS} qubits",
+        ),
         _rule("pairs", "!has(self.pairs) || !has(self.entanglement)", "give pairs or entanglement, not both"),
         _rule(
             "pairs",
@@ -188,6 +205,8 @@ def _spec_rules() -> list[Schema]:
             f"!self.{field}.startsWith('/') || (has(self.volumes) && self.volumes.exists(v, {under}{usable}))"
         )
 
+    keeps_features = "has(self.output.store) && self.output.store == 'features'"
+    no_states = f"has(self.measure) || ({keeps_features})"
     not_queued = "!has(self.queueName) || !has(self.workers)"
     return [
         _rule("input.uri", placed("input.uri", ""), "a local path must be under the mountPath of a volume"),
@@ -208,8 +227,23 @@ def _spec_rules() -> list[Schema]:
         ),
         _rule(
             "output.dtype",
-            f"!has(self.output.dtype) || self.output.dtype.startsWith('complex') || {_is_real()}",
+            f"has(self.measure) || !has(self.output.dtype) || self.output.dtype.startsWith('complex') || {_is_real()}",
             "this method's states are complex. Use complex64 or complex128",
+        ),
+        _rule(
+            "output.store",
+            f"!has(self.measure) || !({keeps_features})",
+            "with measure, the output holds the measurements. Leave one of them out",
+        ),
+        _rule(
+            "encoding.qubits",
+            f"{no_states} || !has(self.encoding.qubits) || self.encoding.qubits <= {MAX_QUBITS}",
+            f"a state vector can have at most {MAX_QUBITS} qubits. For more, add measure or store: features",
+        ),
+        _rule(
+            "simulator.type",
+            f"{no_states} || !has(self.simulator) || !has(self.simulator.type) || self.simulator.type != 'mps'",
+            "matrix product states are never stored. Add measure or store: features",
         ),
         _rule(
             "workers",

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from qdp.errors import counted
+from qdp.format.describe import truncation
 from qdp.format.reports import ManifestSummary, Progress
 from qdp.spec.job import JobSpec
 from qdp_operator.status import Reason, Status
@@ -117,6 +118,7 @@ def _succeed(status: Status, manifest: ManifestSummary) -> Status:
     message = f"Committed {counted(manifest.rows, 'row')} in {counted(manifest.shards, 'shard')}."
     if manifest.skipped_rows:
         message += f" Skipped {counted(manifest.skipped_rows, 'bad row')}."
+    message += truncation(manifest.truncation)
     status = status.but(manifest=manifest, progress=progress, next_attempt_time=None)
     return status.saying("Succeeded", Reason.COMMITTED, message)
 
@@ -179,7 +181,8 @@ def _running(world: World, status: Status, store: StoreView) -> Status:
         return status.saying("Running", *world.pod_trouble)
     if store.heartbeat and store.heartbeat.notice:
         return status.saying("Running", Reason.WAITING_FOR_WORKERS, store.heartbeat.notice)
-    return status.saying("Running", Reason.ENCODING, f"Attempt {status.attempt} is running.")
+    warning = f" {progress.warning}" if progress and progress.warning else ""
+    return status.saying("Running", Reason.ENCODING, f"Attempt {status.attempt} is running.{warning}")
 
 
 def _ending(world: World) -> _Ending | None:

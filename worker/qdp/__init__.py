@@ -1,4 +1,4 @@
-"""Turn classical data sets into quantum state vectors.
+"""Run classical data sets through quantum feature maps, for their states or their measurements.
 
 Importing this package loads nothing heavy: each name below is imported on first use.
 """
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qdp.api.gram import kernel as kernel
     from qdp.api.jobs import run as run
     from qdp.api.mahout import QdpEngine as QdpEngine
+    from qdp.api.measurements import measure as measure
     from qdp.dataset import Dataset as Dataset
     from qdp.dataset import open as open
     from qdp.dataset.handoff import to_pennylane as to_pennylane
@@ -30,6 +31,7 @@ _HOMES = {
     "QdpError": "qdp.errors",
     "encode": "qdp.api.arrays",
     "kernel": "qdp.api.gram",
+    "measure": "qdp.api.measurements",
     "open": "qdp.dataset",
     "run": "qdp.api.jobs",
     "to_pennylane": "qdp.dataset.handoff",

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from qdp.errors import OutputError, printable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Count = Annotated[int, Field(ge=0)]
 
 
@@ -36,7 +36,7 @@ class Document(BaseModel):
         if fault["loc"] == ("formatVersion",) and fault["type"] == "literal_error":
             raise OutputError(
                 f"{printable(place)} is in format version {fault['input']!r:.20}, and this release reads "
-                f"version {FORMAT_VERSION}. Upgrade qdp-encode."
+                f"versions up to {FORMAT_VERSION}. Upgrade qdp-encode."
             )
         detail = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
         raise OutputError(

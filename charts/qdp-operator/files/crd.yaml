@@ -401,11 +401,11 @@ spec:
                     type: string
                     description: 'A file that holds the program, in place of qasm: a local path or s3://bucket/key.'
                   qubits:
-                    maximum: 30
+                    maximum: 10000
                     minimum: 1
                     type: integer
-                    description: A state has 2^qubits amplitudes. Inferred where the number of features settles
-                      it.
+                    description: 'Inferred where the number of features settles it. More than 30 need measure, or
+                      output.store: features.'
                     format: int64
                   reps:
                     maximum: 100
@@ -427,14 +427,14 @@ spec:
                   pairs:
                     items:
                       items:
-                        maximum: 29
+                        maximum: 9999
                         minimum: 0
                         type: integer
                         format: int64
                       maxItems: 2
                       minItems: 2
                       type: array
-                    maxItems: 1000
+                    maxItems: 10000
                     type: array
                     description: The interacting pairs of qubits, listed, in place of entanglement.
                   alpha:
@@ -497,6 +497,9 @@ spec:
                 - rule: '!has(self.qasmUri) || self.qasmUri.startsWith(''/'') || self.qasmUri.matches(''^s3://[A-Za-z0-9][-A-Za-z0-9_.]{1,254}(/|$)'')'
                   message: must be s3://bucket/key, or an absolute path under a volume
                   fieldPath: .qasmUri
+                - rule: self.method != 'amplitude' || !has(self.qubits) || self.qubits <= 30
+                  message: amplitude has only state vectors, which have at most 30 qubits
+                  fieldPath: .qubits
                 - rule: '!has(self.pairs) || !has(self.entanglement)'
                   message: give pairs or entanglement, not both
                   fieldPath: .pairs
@@ -504,6 +507,72 @@ spec:
                     && p[1] < self.qubits)))'
                   message: a pair needs two different qubits, numbered from 0 to qubits - 1
                   fieldPath: .pairs
+              measure:
+                description: The numbers that the output holds for each row, in place of its state.
+                properties:
+                  observables:
+                    items:
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 100000
+                    minItems: 1
+                    type: array
+                    description: Pauli strings such as "X0 Z3". A bare letter stands for each qubit, and a bare
+                      pair for each two neighbours.
+                  probabilities:
+                    items:
+                      maximum: 9999
+                      minimum: 0
+                      type: integer
+                      format: int64
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    description: 'In place of observables: the probability of each outcome on these qubits.'
+                  shots:
+                    maximum: 100000000
+                    minimum: 1
+                    type: integer
+                    description: Estimate each number from this many shots. By default the numbers are exact.
+                    format: int64
+                  seed:
+                    description: A row's shots depend only on this, the row's file and its number in the file.
+                    exclusiveMaximum: 9223372036854775808
+                    minimum: 0
+                    type: integer
+                    format: int64
+                type: object
+                x-kubernetes-validations:
+                - rule: has(self.observables) != has(self.probabilities)
+                  message: give exactly one of observables and probabilities
+                  fieldPath: .observables
+                - rule: '!has(self.probabilities) || self.probabilities.all(a, self.probabilities.exists_one(b,
+                    a == b))'
+                  message: a qubit is listed twice
+                  fieldPath: .probabilities
+              simulator:
+                description: How the states are simulated for measuring.
+                properties:
+                  type:
+                    description: dense is the whole state vector or each observable's light cone, and mps is a matrix
+                      product state.
+                    enum:
+                    - auto
+                    - dense
+                    - mps
+                    type: string
+                  tolerance:
+                    description: The most by which the truncation of a matrix product state may change any number.
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                  maxBond:
+                    description: The largest bond dimension. A row that needs a larger one to keep within the tolerance
+                      is a bad row.
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    format: int64
+                type: object
               output:
                 description: Where and how the states are stored.
                 properties:
@@ -513,7 +582,8 @@ spec:
                     minLength: 1
                     type: string
                   dtype:
-                    description: The type of an amplitude. float32 and float64 need a method whose states are real.
+                    description: The type of an amplitude; a real type needs real states. With measure, only its
+                      precision counts.
                     enum:
                     - complex64
                     - complex128
@@ -521,8 +591,8 @@ spec:
                     - float64
                     type: string
                   shardSize:
-                    description: The most bytes of states or features in a shard, up to 64Gi. A shard holds at least
-                      one row.
+                    description: The most bytes in a shard, up to 64Gi. A shard holds at least one row, and is smaller
+                      if its rows are slow.
                     maxLength: 32
                     pattern: ^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
@@ -957,11 +1027,22 @@ spec:
                 + ''/'').startsWith(v.mountPath + ''/'') && !(has(v.readOnly) && v.readOnly)))'
               message: a local path must be under the mountPath of a writable volume
               fieldPath: .output.uri
-            - rule: '!has(self.output.dtype) || self.output.dtype.startsWith(''complex'') || self.encoding.method
-                in [''amplitude'', ''basis'', ''angle''] || (has(self.encoding.rotation) && self.encoding.rotation
-                == ''ry'')'
+            - rule: has(self.measure) || !has(self.output.dtype) || self.output.dtype.startsWith('complex') || self.encoding.method
+                in ['amplitude', 'basis', 'angle'] || (has(self.encoding.rotation) && self.encoding.rotation ==
+                'ry')
               message: this method's states are complex. Use complex64 or complex128
               fieldPath: .output.dtype
+            - rule: '!has(self.measure) || !(has(self.output.store) && self.output.store == ''features'')'
+              message: with measure, the output holds the measurements. Leave one of them out
+              fieldPath: .output.store
+            - rule: has(self.measure) || (has(self.output.store) && self.output.store == 'features') || !has(self.encoding.qubits)
+                || self.encoding.qubits <= 30
+              message: 'a state vector can have at most 30 qubits. For more, add measure or store: features'
+              fieldPath: .encoding.qubits
+            - rule: has(self.measure) || (has(self.output.store) && self.output.store == 'features') || !has(self.simulator)
+                || !has(self.simulator.type) || self.simulator.type != 'mps'
+              message: 'matrix product states are never stored. Add measure or store: features'
+              fieldPath: .simulator.type
             - rule: '!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))'
               message: two groups have the same name
               fieldPath: .workers
@@ -987,6 +1068,13 @@ spec:
             - rule: has(self.encoding) == has(oldSelf.encoding) && (!has(self.encoding) || self.encoding == oldSelf.encoding)
               message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
               fieldPath: .encoding
+            - rule: has(self.measure) == has(oldSelf.measure) && (!has(self.measure) || self.measure == oldSelf.measure)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .measure
+            - rule: has(self.simulator) == has(oldSelf.simulator) && (!has(self.simulator) || self.simulator ==
+                oldSelf.simulator)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .simulator
             - rule: has(self.output) == has(oldSelf.output) && (!has(self.output) || self.output == oldSelf.output)
               message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
               fieldPath: .output
@@ -1122,10 +1210,13 @@ spec:
                     type: integer
                     format: int64
                   bytesPerSecond:
-                    description: The rate of states written, in the current run.
+                    description: The rate of results written, in the current run.
                     minimum: 0
                     type: integer
                     format: int64
+                  warning:
+                    type: string
+                    description: What the job's owner should know, such as that its GPUs are idle.
                 required:
                 - totalShards
                 - totalRows
@@ -1148,7 +1239,7 @@ spec:
                     description: The SHA-256 of its stored bytes.
                     type: string
                   rows:
-                    description: States in the output.
+                    description: Rows in the output.
                     minimum: 0
                     type: integer
                     format: int64
@@ -1163,10 +1254,14 @@ spec:
                     type: integer
                     format: int64
                   bytes:
-                    description: The size of all states files.
+                    description: The size of all .npy files.
                     minimum: 0
                     type: integer
                     format: int64
+                  truncation:
+                    type: number
+                    description: The most by which the truncation of matrix product states may have changed any
+                      measurement.
                 required:
                 - uri
                 - digest

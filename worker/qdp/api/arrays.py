@@ -2,22 +2,21 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from qdp.api.arguments import dense_batches, dtype_name, features_of, parse_encoding
 from qdp.arrays import as_array, bad_row_error, device_of, is_a, is_sparse, view, warn_of_labels
 from qdp.bad_rows import BadRows, bad_rows_error
 from qdp.devices import CPU, Array, Device, cuda
-from qdp.errors import InputError, SpecError, suggest
-from qdp.maps import Circuit, FeatureMap, circuit_map, map_for_rows
+from qdp.errors import InputError, SpecError
+from qdp.maps import Circuit, FeatureMap, check_has_states, map_for_rows
 from qdp.results.allocate import allocate
 from qdp.results.states import States
-from qdp.spec.encoding import Encoding
+from qdp.spec.encoding import Encoding, plain
 from qdp.spec.methods import ITEM_SIZE
-
-_DENSE_BATCH_CELLS = 1 << 20
 
 
 def encode(
@@ -35,7 +34,7 @@ def encode(
     `out`, if given, is filled and returned. A bad row is an InputError.
     """
     given = {"method": method, "qubits": qubits, **options}
-    return ArrayEncoder({name: _plain(value) for name, value in given.items()}, dtype).encode(x, out)
+    return ArrayEncoder({name: plain(value) for name, value in given.items()}, dtype).encode(x, out)
 
 
 class ArrayEncoder:
@@ -45,8 +44,10 @@ class ArrayEncoder:
         self, encoding: Encoding | Circuit | Mapping[str, Any], dtype: Any, device: Device = CPU
     ) -> None:
         """`device` is the one that `encode_batch` uses for a batch in host memory."""
-        self._encoding, self._circuit = _parse(encoding)
-        self._dtype, self._device = _dtype_name(dtype), device
+        self._encoding, self._circuit = parse_encoding(encoding)
+        if self._circuit:
+            check_has_states(self._circuit)
+        self._dtype, self._device = dtype_name(dtype), device
         if fault := self._encoding.dtype_fault(self._dtype):
             raise SpecError(f"dtype: {fault}")
 
@@ -68,8 +69,13 @@ class ArrayEncoder:
             if out is not None and not is_sparse(given) and overlap(given, states):
                 raise SpecError("out: it overlaps x, which would be overwritten while it is being read.")
             bad: BadRows = {}
-            for start, rows in _dense_batches(given):
-                found = result.fill(_features(rows, result, device), device, states[start:][: len(rows)])
+            for start, rows in dense_batches(given):
+                features = features_of(rows, result.feature_map, device)
+                if features.dtype.kind == "c" and self._dtype.startswith("float"):
+                    raise SpecError(
+                        f"dtype: x is complex, so {self._dtype} cannot hold its states. Use complex64 or complex128."
+                    )
+                found = result.fill(features, device, states[start:][: len(rows)])
                 bad |= {start + row: fault for row, fault in found.items()}
             if bad:
                 raise bad_rows_error(bad, label) if label else bad_row_error(x, bad)
@@ -90,22 +96,6 @@ class ArrayEncoder:
         return states if isinstance(x, np.ndarray) else sys.modules["torch"].from_numpy(states)
 
 
-def _parse(given: Encoding | Circuit | Mapping[str, Any]) -> tuple[Encoding, Circuit | None]:
-    """A Circuit is used as it is, since it holds its compiled recipe. It is never written out as text."""
-    given = {"method": given} if isinstance(given, Circuit) else given
-    circuit = given.get("method") if isinstance(given, Mapping) else None
-    if isinstance(given, Mapping) and isinstance(circuit, Circuit) and "qasm" not in given:
-        # The options are checked with a stand-in for the text.
-        encoding = Encoding.parse({**given, "method": "circuit", "qasm": "-"}, snake_case=True)
-        return encoding, circuit_map(encoding, circuit)
-    encoding = Encoding.parse(given, snake_case=True)
-    if encoding.qasm_uri:
-        from qdp.tasks.circuit_file import with_circuit_text
-
-        encoding = with_circuit_text(encoding)
-    return encoding, circuit_map(encoding) if encoding.method == "circuit" else None
-
-
 def as_rows(batch: Any) -> Any:
     """The first axis is the rows, and the others are flattened."""
     # Ray gives a list column as an array of arrays.
@@ -115,48 +105,6 @@ def as_rows(batch: Any) -> Any:
         except ValueError:
             raise InputError("The rows of a batch must all have the same number of features.") from None
     return batch.reshape(len(batch), math.prod(batch.shape[1:]))
-
-
-def _dense_batches(given: Any) -> Iterable[tuple[int, Array]]:
-    """Matrices of rows, each with the number of its first. Of a sparse matrix, only one is dense at a time."""
-    if not is_sparse(given):
-        return [(0, given if given.ndim == 2 else given[None])]
-    rows, step = given.reshape(-1, given.shape[-1]).tocsr(), max(1, _DENSE_BATCH_CELLS // given.shape[-1])
-    return ((start, rows[start : start + step].toarray()) for start in range(0, rows.shape[0], step))
-
-
-def _plain(value: Any) -> Any:
-    """An argument in the types that a job file would give: NumPy's scalars as Python's, tuples as lists."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _dtype_name(dtype: Any) -> str:
-    name = str(dtype).removeprefix("torch.")
-    if isinstance(dtype, type):
-        name = np.dtype(dtype).name
-    if name not in ITEM_SIZE:
-        raise SpecError(f"dtype: {name!r} is not allowed. {suggest(name, ITEM_SIZE)}")
-    return name
-
-
-def _features(given: Array, result: States, device: Device) -> Array:
-    """The contiguous floating-point matrix that an engine takes, of the narrowest type that loses nothing."""
-    kind, dtype, name = given.dtype.kind, result.stored.dtype, result.feature_map.name
-    if kind == "c" and not result.feature_map.normalizes:
-        raise InputError(f"x is complex, but {name} takes real features. Only amplitude takes both.")
-    if kind == "c" and dtype.startswith("float"):
-        raise SpecError(
-            f"dtype: x is complex, so {dtype} cannot hold its states. Use complex64 or complex128."
-        )
-    narrow = given.dtype.itemsize <= {"c": 8, "f": 4}.get(kind, 2)
-    wanted = ("complex64", "complex128") if kind == "c" else ("float32", "float64")
-    if device.kind == "cuda":
-        return device.xp.ascontiguousarray(given, dtype=wanted[not narrow])
-    # A long double that overflows becomes infinity, and so a bad row.
-    with np.errstate(over="ignore"):
-        return np.require(given, wanted[not narrow], ("C_CONTIGUOUS", "ALIGNED"))
 
 
 def _writable(out: Any, shape: tuple[int, ...], dtype: str, device: Device) -> Array:

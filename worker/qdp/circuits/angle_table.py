@@ -32,7 +32,7 @@ class AngleTable:
     together, so that one call to NumPy does them all.
     """
 
-    def __init__(self, angles: Sequence[Expression]) -> None:
+    def __init__(self, angles: Sequence[Angle]) -> None:
         depths: dict[_Node, int] = {}
         numbers: dict[_Node, int] = {}
         nodes: list[_Node] = []
@@ -46,18 +46,20 @@ class AngleTable:
 
         def argument(angle: Angle) -> int:
             # In hexadecimal, since 0.0 and -0.0 are equal as keys.
-            return known[id(angle)] if isinstance(angle, Expression) else number(("constant", angle.hex()), 1)
+            is_constant = not isinstance(angle, Expression)
+            return number(("constant", float(angle).hex()), 1) if is_constant else known[id(angle)]
 
         for part in in_order(angles):
             given = [argument(angle) for angle in part.arguments]
             depth = 2 + max((depths[nodes[k]] for k in given), default=-2)
             known[id(part)] = number((part.operation, *(given or [part.feature])), depth)
 
+        wanted = [argument(angle) for angle in angles]
         order = sorted(nodes, key=lambda node: (depths[node], node[0]))
         slots = {numbers[node]: slot for slot, node in enumerate(order)}
         self.size = len(order)
         #: The slot of each of the given angles.
-        self.slots = np.array([slots[known[id(angle)]] for angle in angles], np.int32)
+        self.slots = np.array([slots[place] for place in wanted], np.int32)
         self.features = np.array([node[1] for node in order if node[0] == "feature"], np.int32)
         self.constants = np.array([float.fromhex(node[1]) for node in order if node[0] == "constant"])
         self._first = len(self.features) + len(self.constants)
@@ -84,7 +86,7 @@ class AngleTable:
         """The fewest features that a row may have."""
         return int(self.features.max(initial=-1)) + 1
 
-    def _values(self, x: NDArray[Any]) -> NDArray[np.float64]:
+    def values(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Every value of every row, as (slots, rows)."""
         values = np.empty((self.size, len(x)))
         values[: len(self.features)] = x.T[self.features]
@@ -113,7 +115,7 @@ class AngleTable:
         bad: BadRows = {}
         step = max(16, _BATCH_VALUES // max(1, self.size))
         for start in range(0, len(x), step):
-            values = self._values(x[start : start + step])
+            values = self.values(x[start : start + step])
             if not (finite := np.isfinite(values[self.slots])).all():
                 for row in np.flatnonzero(~finite.all(axis=0)).tolist():
                     bad[start + row] = self._fault(values[:, row], self.slots[finite[:, row].argmin()])

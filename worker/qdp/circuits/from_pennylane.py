@@ -56,8 +56,8 @@ def convert(function: Callable[..., Any], features: int) -> GateSequence:
         group = reader.operations(operations)
     for measurement in measurements:
         reader.places(measurement.wires)
-    # Wire 0 is the high bit.
-    return GateSequence(reader.width, int(features), group.gates(range(reader.width - 1, -1, -1)))
+    gates = group.gates(range(reader.width - 1, -1, -1))
+    return GateSequence(reader.width, int(features), gates, high_bit_first=True)
 
 
 def _record(function: Callable[..., Any], features: int) -> list[Any]:

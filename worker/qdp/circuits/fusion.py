@@ -71,10 +71,10 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def fuse(sequence: GateSequence) -> Program:
-    runs = _join(_without_swaps(sequence))
+    runs = _join(without_swaps(sequence))
     gates = [gate for run in runs for gate in run.gates if _varies(gate)]
     scaled = [gate.angles[0] * GATES[gate.name].scale for gate in gates]
-    table = AngleTable(scaled)  # type: ignore[arg-type]
+    table = AngleTable(scaled)
     # Gates with equal angles share one cosine and sine.
     table.slots, places = np.unique(table.slots, return_inverse=True)
     angles = iter(places.tolist())
@@ -86,7 +86,7 @@ def _varies(gate: Gate) -> bool:
     return bool(gate.angles) and isinstance(gate.angles[0], Expression)
 
 
-def _without_swaps(sequence: GateSequence) -> list[Gate]:
+def without_swaps(sequence: GateSequence) -> list[Gate]:
     """Gates of one angle at most. A swap renames the qubits of the gates before it, and global phases come first."""
     places = list(range(sequence.qubits))
     gates: list[Gate] = []

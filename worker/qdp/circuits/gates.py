@@ -42,6 +42,7 @@ def _rotation(pauli: NDArray[Any]) -> GateType:
 
 
 _X, _Y, _Z = np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
+PAULIS: Mapping[str, NDArray[Any]] = {"X": _X, "Y": _Y, "Z": _Z}
 _SX = np.array([[1 + 1j, 1 - 1j], [1 - 1j, 1 + 1j]]) / 2
 
 GATES: Mapping[str, GateType] = {
@@ -117,6 +118,8 @@ class GateSequence:
     gates: Sequence[Gate]
     #: What the source calls its inputs, for messages. An array has one name for all of its features.
     inputs: Sequence[str] = ()
+    #: Whether what the source calls qubit k is qubit n-1-k here, as in PennyLane. Observables count as the source does.
+    high_bit_first: bool = False
 
     def __post_init__(self) -> None:
         if not self.qubits:

@@ -40,7 +40,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _parser() -> argparse.ArgumentParser:
-    about = "Turn data sets into quantum state vectors."
+    about = "Run data sets through quantum feature maps."
     top = argparse.ArgumentParser(prog="qdp", description=about, epilog=_EPILOG)
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and commit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     command("plan", "show a job's columns, rows, shards and bytes; write nothing")("job", "JOB.yaml")
     (add := command("inspect", "summarise a committed output"))("output", "OUTPUT")
     add("--json", None, "print the manifest", action="store_true")
-    command("verify", "read all of an output, and check checksums, shapes and norms")("output", "OUTPUT")
+    command("verify", "read all of an output, and check checksums, shapes and values")("output", "OUTPUT")
     command("clean", "delete what failed attempts left in a committed output")("output", "OUTPUT")
     _add_kernel(command("kernel", "write the Gram matrix K[i, j] = |<a_i|b_j>|^2 of one output or two"))
     _add_serve(command("serve", "answer rows with states over HTTP, as an output's job would have made them"))
@@ -96,6 +96,12 @@ def _add_encode(add: _Add) -> None:
     steps = "standardize or pca,components=8"
     add("--step", "TYPE[,NAME=VALUE...]", f"a step of preprocessing, such as {steps}; repeatable", **_MANY)
     add("--preprocess-from", "OUTPUT", "reuse the preprocessing that was fitted for this output")
+    add("--measure", "X,Y,Z", "store these expectations and no states, such as Z,ZZ,'X0 Z3'", **_MANY)
+    add("--probabilities", "0,1", "store the probability of each outcome on these qubits, and no states")
+    add("--shots", "N", "estimate the measurements from this many shots", type=int)
+    add("--seed", "N", "for the shots (default 0)", type=int)
+    fields = "type=auto|dense|mps, tolerance=1e-6 or maxBond=256; repeatable"
+    add("--simulator", "NAME=VALUE", f"how to simulate what is measured: {fields}", **_MANY)
     add("--store", "states|features", "with features, whoever reads the output makes the states")
     add("--dtype", "D", f"{', '.join(ITEM_SIZE)} (default complex64)")
     add("--shard-size", "SIZE", "the most bytes of states in a shard (default 128Mi)")

@@ -9,7 +9,7 @@ from qdp import machine
 from qdp.cli import streams, terminal
 from qdp.cli.flags import spec_from_flags, with_options
 from qdp.errors import OutputError, abridge, counted, missing_extra, printable
-from qdp.format import commit, describe, keys
+from qdp.format import commit, describe
 from qdp.format.committed import MAX_MANIFEST_BYTES, REPAIR, Committed
 from qdp.spec.job import JobSpec
 from qdp.spec.job_file import load_job
@@ -68,7 +68,7 @@ def _plan(spec: JobSpec) -> None:
     from qdp.tasks.encode import EncodeTask
 
     plan = (task := EncodeTask(spec)).new_plan()
-    size = plan.rows * plan.stored.row_bytes
+    size, has_gpus = plan.rows * plan.stored.row_bytes, any(group.gpus for group in spec.workers)
     terminal.table(
         {
             "input": f"{spec.input.uri} ({counted(len(plan.files), 'file')})",
@@ -77,18 +77,21 @@ def _plan(spec: JobSpec) -> None:
             "steps": describe.steps(plan.spec),
             "encoding": describe.encoding(plan.spec, plan.qubits, plan.dtype),
             "circuit": describe.circuit(plan),
+            "measure": describe.measure(plan),
+            "way": describe.way(plan),
+            "cost": describe.cost(plan),
             "rows": f"{plan.rows:,}",
             "shards": f"{plan.shard_count:,}, of about {counted(plan.shard_rows(0), 'row')}",
             "bytes": f"{size:,} ({rough_size(size)}) of {plan.store}",
             "output": spec.output.uri,
-            "advice": describe.store_advice(plan),
+            "advice": describe.store_advice(plan) or (describe.idle_gpus(plan) if has_gpus else ""),
         }
     )
 
 
 def _inspect(output: Committed, as_json: bool) -> None:
     if as_json:
-        streams.write_utf8(output.store.read(keys.MANIFEST, MAX_MANIFEST_BYTES))
+        streams.write_utf8(output.store.read(output.key, MAX_MANIFEST_BYTES))
         return
     manifest, plan = output.manifest, output.plan()
     features = plan.layout.features if plan else []
@@ -103,6 +106,9 @@ def _inspect(output: Committed, as_json: bool) -> None:
             "encoding": describe.encoding(manifest.spec, manifest.qubits, manifest.dtype),
             "circuit": describe.circuit(manifest),
             "qasm": output.store.locate(manifest.circuit_file.path) if manifest.circuit_file else "",
+            "measure": describe.measure(manifest),
+            "way": describe.way(manifest),
+            "error": describe.truncation(manifest.truncation).strip(),
             "rows": f"{manifest.rows:,}",
             "skipped": f"{manifest.skipped_rows:,}",
             "shards": f"{manifest.shard_count:,}",

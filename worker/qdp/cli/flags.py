@@ -32,6 +32,10 @@ def spec_from_flags(flags: Namespace) -> JobSpec:
         },
         "preprocess": {"steps": list(map(_step, flags.step)), "from": flags.preprocess_from},
         "encoding": encoding,
+        "measure": _measure(flags),
+        "simulator": with_options(
+            {}, "--simulator", [o if "=" in o else f"type={o}" for o in flags.simulator]
+        ),
         "output": {
             "uri": flags.output,
             "dtype": flags.dtype,
@@ -54,6 +58,13 @@ def with_options(values: dict[str, Any], flag: str, options: list[str]) -> dict[
             else next(iter(read_documents(value.encode(errors="replace"))), value)
         )
     return values
+
+
+def _measure(flags: Namespace) -> dict[str, Any] | None:
+    qubits = flags.probabilities and [_operand(qubit.strip()) for qubit in flags.probabilities.split(",")]
+    observables = [name for text in flags.measure for name in text.split(",")] or None
+    fields = {"observables": observables, "probabilities": qubits, "shots": flags.shots, "seed": flags.seed}
+    return fields if any(value is not None for value in fields.values()) else None
 
 
 def _csv(options: list[str]) -> dict[str, Any]:

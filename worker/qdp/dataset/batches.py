@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    #: (rows, 2^n), on the dataset's device.
+    #: (rows, 2^n), on the dataset's device. Of an output of measurements, (rows, columns).
     states: Array
     #: As `Dataset.rows`, for these states.
     rows: pa.Table = field(repr=False)

@@ -55,7 +55,7 @@ class RowPreparer:
         if is_complex and (
             self.fitted
             or not self._result.feature_map.normalizes
-            or "complex" not in self._output.manifest.dtype
+            or not (self._output.manifest.columns or "complex" in self._output.manifest.dtype)
         ):
             raise InputError("The rows are complex, but this output takes real features.")
         with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""An output as a sequence of states, read on demand."""
+"""An output as a sequence of states or of measurements, read on demand."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ from qdp.dataset.files import ShardFiles, join_tables
 from qdp.dataset.order import Order, Remainder
 from qdp.dataset.preparer import RowPreparer
 from qdp.devices import Array, device_named
+from qdp.errors import SpecError, counted
 from qdp.format.committed import Committed
 from qdp.maps import Circuit
 from qdp.preprocess.fitted import Fitted
@@ -40,7 +41,7 @@ def open(
 
 
 class Dataset:
-    """States in input order. Index it as a NumPy array's first axis: by number, slice, list or mask."""
+    """States or measurements in input order. Index it as an array's first axis: by number, slice, list or mask."""
 
     def __init__(self, output: Committed, device: str = "cpu") -> None:
         self.output, self.manifest, self.uri = output, output.manifest, output.store.uri
@@ -48,20 +49,23 @@ class Dataset:
         self.result = result_in(output)
         self.preparer = RowPreparer(output, self.result)
         self.dtype = np.dtype(self.manifest.states.descriptor)
-        self.shape = (self.manifest.rows, self.manifest.states.width)
+        self.shape = (self.manifest.rows, self.manifest.columns or self.manifest.states.width)
 
     def __repr__(self) -> str:
-        return f"<qdp.Dataset {self.uri!r}: {len(self):,} {self.manifest.qubits}-qubit {self.dtype} states>"
+        held = f"{self.manifest.qubits}-qubit {self.dtype} states"
+        if self.manifest.columns:
+            held = f"rows of {counted(self.manifest.columns, f'{self.dtype} measurement')}"
+        return f"<qdp.Dataset {self.uri!r}: {len(self):,} {held}>"
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: int | np.integer[Any] | slice | Sequence[int] | NDArray[Any]) -> Array:
-        rows = self._numbers(index)
-        return self._read(self.files.gather(rows.ravel())).reshape(*rows.shape, self.shape[1])
+        rows, width = self._numbers(index), self.manifest.result.width
+        return self._read(self.files.gather(rows.ravel())).reshape(*rows.shape, width)
 
     def __iter__(self) -> Iterator[Array]:
-        step = max(1, _ITERATION_BYTES // self.manifest.states.row_bytes)
+        step = max(1, _ITERATION_BYTES // self.manifest.result.row_bytes)
         for start in range(0, len(self), step):
             yield from self[start : start + step]
 
@@ -79,9 +83,32 @@ class Dataset:
         made = self.result.feature_map
         return made.circuit if isinstance(made, StoredCircuit) else None
 
+    @property
+    def observables(self) -> list[str] | None:
+        """The name of each column, such as "X0" or "Z0 Z1", or None unless the output holds measurements."""
+        return self.result.names if self.manifest.columns else None
+
     def rows(self) -> pa.Table:
-        """For each state: the kept columns, `_file`, `_row`, and for amplitude `_norm`."""
+        """For each row: the kept columns, `_file`, `_row`, and `_norm` or `_truncation` where they apply."""
         return join_tables(self.files.tables([receipt.sidecar for receipt in self.files.receipts]))
+
+    def to_arrow(self, prefix: str = "") -> pa.Table:
+        """A named column for each measurement, or for each stored feature, and then the columns of `rows`.
+
+        `prefix` goes before those names, to keep them apart from the kept columns.
+        """
+        if self.manifest.store == "states":
+            raise SpecError("The output holds states, which have no named columns. Use ds[:] and ds.rows().")
+        names, rows = [prefix + name for name in self.result.names], self.rows()
+        for name in sorted({*names} & {*rows.column_names})[:1]:
+            raise SpecError(
+                f"The output has a kept column called {name!r} too. Pass a prefix, such as prefix='q_'."
+            )
+        columns = np.empty((len(names), len(self)), self.result.stored.descriptor)
+        step = max(1, _ITERATION_BYTES // self.result.stored.row_bytes)
+        for start in range(0, len(self), step):
+            columns[:, start : start + step] = self.files.gather(self._numbers(slice(start, start + step))).T
+        return pa.table([*map(pa.array, columns), *rows.columns], names=[*names, *rows.column_names])
 
     def skipped(self) -> pa.Table:
         """For each row that was left out: `_file`, `_row`, `column` and `reason`."""
@@ -89,13 +116,14 @@ class Dataset:
         return join_tables(self.files.tables(files)) if files else SKIPPED_SCHEMA.empty_table()
 
     def encode(self, x: Any) -> Array:
-        """The states of new rows, with this output's fitted preprocessing, encoding and dtype.
+        """The states or the measurements of new rows, with this output's fitted preprocessing, encoding and dtype.
 
         A DataFrame, an Arrow table or a dict of columns is read by name; an array or lists, by position.
         """
+        self.manifest.check_readable()
         features = self.preparer.prepare(x)
-        states = self.result.compute(self.device.put(np.atleast_2d(features)), self.device)
-        return states if features.ndim == 2 else states[0]
+        made = self.result.compute(self.device.put(np.atleast_2d(features)), self.device)
+        return made if features.ndim == 2 else made[0]
 
     def batches(
         self,
@@ -118,6 +146,7 @@ class Dataset:
         `remainder` says whether that is by repeating a few rows or by leaving a few out. `drop_last` leaves out a
         short last batch. `verify` checks each shard's checksum before its first row is given.
         """
+        self.manifest.check_readable()
         if window_bytes is None:
             # In order there is nothing to mix. On S3 a request costs as much as a few MiB do.
             window_bytes = (16 if not shuffle else 256 if self.files.is_remote else 64) << 20

@@ -1,4 +1,4 @@
-"""Reading every byte of an output, to check its checksums, shapes and norms."""
+"""Reading every byte of an output, to check its checksums, shapes and values."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -5,8 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from qdp.circuits.cones import Cones
 from qdp.devices import Array, Device
-from qdp.maps.recipes import Recipe
+from qdp.maps.recipes import Recipe, WholeState
 
 
 class Lane(Protocol):
@@ -17,6 +18,9 @@ class Lane(Protocol):
 
     def encode(self, x: NDArray[Any], recipe: Recipe, out: NDArray[Any]) -> NDArray[np.float64] | None:
         """As `Engine.encode`, for host arrays, `out` being a view of `buffer`. Returns once it is filled."""
+
+    def measure(self, x: NDArray[Any], what: WholeState | Cones, out: NDArray[Any]) -> None:
+        """As `Engine.measure`, for host arrays."""
 
 
 class Engine(Protocol):
@@ -35,6 +39,13 @@ class Engine(Protocol):
         with at least one row and a width that suits the recipe. `out` is (rows, 2^qubits), C-contiguous.
         Bad rows are for the caller to keep out, save that amplitude may be given them: their norm is then
         zero or not finite. A row's state depends on that row alone, to the last bit.
+        """
+
+    def measure(self, x: Array, what: WholeState | Cones, out: Array) -> None:
+        """Write the readout of each row of `x` into `out`. The states stay in the engine's own memory.
+
+        `x` is as for `encode`, with no bad rows. `out` is (rows, values) and C-contiguous, and its dtype, float32
+        or float64, is the precision of the states. A row's values depend on that row alone, to the last bit.
         """
 
     def lane_memory(self, size: int) -> int:

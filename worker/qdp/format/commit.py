@@ -14,7 +14,7 @@ from qdp.document import sha256
 from qdp.errors import InputError, OutputError, StoreError, abridge, printable
 from qdp.format import keys
 from qdp.format.committed import MAX_DOCUMENT_BYTES, Committed
-from qdp.format.manifest import Manifest, Reference
+from qdp.format.manifest import Manifest, Reference, Root
 from qdp.format.plan import Contents, Plan
 from qdp.format.receipt import Receipt, Software
 from qdp.preprocess.fitted import count_numbers, fitted_digest
@@ -142,11 +142,18 @@ def commit(
         rows=rows,
         skipped_rows=skipped,
         bytes=sum(receipt.states.bytes for receipt in receipts),
+        truncation=max(receipt.truncation or 0 for receipt in receipts) or None,
         shard_count=len(receipts),
         shard_index=Reference(path=index_key, sha256=digest),
         **fields,
     )
-    create_or_adopt(store, keys.MANIFEST, manifest.to_json(indent=2))
+    data = manifest.to_json(indent=2)
+    if manifest.format_version > 1:
+        # The snapshot counts only once manifest.json names its folder, so one key decides among all formats.
+        folder = keys.snapshot_folder(sha256(data))
+        create_or_adopt(store, keys.snapshot(folder, keys.FIRST_SNAPSHOT), data)
+        data = Root(format_version=2, snapshots=folder).to_json(indent=2)
+    create_or_adopt(store, keys.MANIFEST, data)
     return Committed.require(store)
 
 
@@ -157,7 +164,10 @@ def sweep(output: Committed) -> tuple[int, int]:
     named = {keys.MANIFEST, manifest.shard_index.path, keys.plan(plan_id), keys.circuit(plan_id)}
     for receipt in output.receipts():
         named |= {keys.receipt(plan_id, receipt.shard), *(file.path for file in receipt.files)}
-    leftovers = [entry for entry in store.entries() if keys.is_ours(entry.key) and entry.key not in named]
+    # A snapshot's document is never deleted, or a late writer could take its number.
+    snapshots = f"{os.path.dirname(output.key)}/"
+    ours = (entry for entry in store.entries() if keys.is_ours(entry.key))
+    leftovers = [entry for entry in ours if entry.key not in named and not entry.key.startswith(snapshots)]
     for entry in leftovers:
         if entry.key.endswith(keys.UPLOADING):
             store.abort_uploads(entry.key.removesuffix(keys.UPLOADING))

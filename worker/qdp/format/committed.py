@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from qdp.document import sha256
+from pydantic import ValidationError
+
+from qdp.document import Document, sha256
 from qdp.errors import OutputError, abridge, printable
 from qdp.format import keys
-from qdp.format.manifest import Manifest, Reference
+from qdp.format.manifest import Manifest, Reference, Root
 from qdp.format.plan import Plan
 from qdp.format.receipt import Receipt
 from qdp.preprocess.fitted import Fitted, fitted_digest
@@ -20,12 +22,18 @@ MAX_DOCUMENT_BYTES = 1 << 30
 REPAIR = "To repair it, delete manifest.json and the damaged files, and run the job again."
 
 
+class _Version(Document):
+    format_version: int
+
+
 @dataclass(frozen=True)
 class Committed:
     store: Store
     manifest: Manifest
     #: Of the manifest's stored bytes.
     digest: str
+    #: Where those bytes are: `manifest.json` in format 1, and a snapshot in format 2.
+    key: str = keys.MANIFEST
 
     @classmethod
     def find(cls, store: Store) -> Self | None:
@@ -33,7 +41,9 @@ class Committed:
             data = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)
         except MissingError:
             return None
-        return cls(store, Manifest.from_json(data, store.locate(keys.MANIFEST)), f"sha256:{sha256(data)}")
+        if (key := _newest_snapshot(store, data) or keys.MANIFEST) != keys.MANIFEST:
+            data = store.read(key, MAX_MANIFEST_BYTES)
+        return cls(store, Manifest.from_json(data, store.locate(key)), f"sha256:{sha256(data)}", key)
 
     @classmethod
     def require(cls, store: Store) -> Self:
@@ -95,7 +105,7 @@ class Committed:
     def qasm(self) -> str:
         """The text of the circuit, for an output that has one."""
         if not self.manifest.circuit_file:
-            raise OutputError(f"{printable(self.store.locate(keys.MANIFEST))} names no circuit file.")
+            raise OutputError(f"{printable(self.store.locate(self.key))} names no circuit file.")
         return self._read(self.manifest.circuit_file).decode(errors="replace")
 
     def fitted(self) -> list[Fitted]:
@@ -104,7 +114,7 @@ class Committed:
         if digest and not steps and (plan := self.plan()):
             steps = plan.preprocess
         if fitted_digest(steps or []) != digest:
-            place = printable(self.store.locate(keys.MANIFEST))
+            place = printable(self.store.locate(self.key))
             raise OutputError(f"{place} is damaged: its fitted values do not match their digest.")
         return steps or []
 
@@ -133,6 +143,30 @@ class Committed:
         if sha256(data) != reference.sha256:
             raise OutputError(f"{place} is damaged: its SHA-256 is not the one in the manifest.")
         return data
+
+
+def _newest_snapshot(store: Store, root: bytes) -> str | None:
+    """The key of the manifest of an output in format 2, given its `manifest.json`."""
+    try:
+        if _Version.model_validate_json(root).format_version != 2:
+            return None
+    except ValidationError:
+        return None  # Reading it as a manifest says what is wrong.
+    folder = Root.from_json(root, store.locate(keys.MANIFEST)).snapshots
+    first = keys.snapshot(folder, keys.FIRST_SNAPSHOT)
+    found = {
+        entry.key
+        for entry in store.entries(folder)
+        if keys.is_ours(entry.key) and entry.key.endswith(".json")
+    }
+    if max(found, default=first) > first:
+        raise OutputError(
+            f"{printable(store.uri)} has been changed since its first commit, and this release reads only an "
+            "output's first snapshot. Upgrade qdp-encode."
+        )
+    if not found:
+        raise OutputError(f"{printable(store.locate(first))} is missing. {REPAIR}")
+    return max(found)
 
 
 def differences(

@@ -6,7 +6,11 @@ from qdp.errors import abridge, counted
 from qdp.format.manifest import Manifest
 from qdp.format.plan import Contents, Plan
 from qdp.spec.encoding import QASM_DIGEST
+from qdp.spec.methods import MAX_QUBITS
 from qdp.spec.quantity import rough_size
+
+_WAYS = {"state": "the whole state vector", "cones": "light cones", "mps": "matrix product states"}
+_TIMES = {"d": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
 
 
 def features(plan: Plan) -> str:
@@ -16,17 +20,68 @@ def features(plan: Plan) -> str:
 
 
 def size(plan: Plan) -> str:
-    held = "features for " if plan.store == "features" else ""
+    held = {"states": "", "features": "features for ", "measurements": f"{plan.dtype} measurements of "}[
+        plan.store
+    ]
+    kind = "" if plan.columns else f" {plan.dtype}"
     return (
         f"{counted(plan.rows, 'row')} in {counted(len(plan.files), 'file')} -> {counted(plan.shard_count, 'shard')}, "
-        f"{rough_size(plan.rows * plan.stored.row_bytes)} of {held}{plan.qubits}-qubit {plan.dtype} states"
+        f"{rough_size(plan.rows * plan.stored.row_bytes)} of {held}{plan.qubits}-qubit{kind} states"
     )
 
 
 def summary(manifest: Manifest) -> str:
     skipped = f"; skipped {counted(manifest.skipped_rows, 'bad row')}" if manifest.skipped_rows else ""
     shards = counted(manifest.shard_count, "shard")
-    return f"{counted(manifest.rows, 'row')} in {shards}, {rough_size(manifest.bytes)}{skipped}."
+    totals = f"{counted(manifest.rows, 'row')} in {shards}, {rough_size(manifest.bytes)}{skipped}."
+    return totals + truncation(manifest.truncation)
+
+
+def truncation(bound: float | None) -> str:
+    """A sentence to add to another, if anything was truncated."""
+    return f" Truncation changed no value by more than {bound:.2g}." if bound else ""
+
+
+def measure(contents: Contents) -> str:
+    if not (wanted := contents.spec.get("measure")):
+        return ""
+    what = abridge(wanted.get("observables", ()))
+    what = what or f"probabilities on qubits {abridge(map(str, wanted['probabilities']))}"
+    how = (
+        f"{counted(wanted['shots'], 'shot')}, seed {wanted.get('seed', 0)}"
+        if "shots" in wanted
+        else "no shots"
+    )
+    return f"{what} ({counted(contents.columns or 0, 'column')}); {how}"
+
+
+def way(contents: Contents) -> str:
+    if not (chosen := contents.simulation):
+        return ""
+    within = f"truncated by at most {chosen.tolerance:g}" if chosen.tolerance else "exact"
+    return f"{_WAYS[chosen.way]}, {within}: {chosen.reason}"
+
+
+def cost(plan: Plan) -> str:
+    if not (chosen := plan.simulation):
+        return ""
+    row, every = (_rough_time(rows * chosen.nanoseconds / 1e9) for rows in (1, plan.rows))
+    return f"roughly {row} a row and {every} in all, on one core"
+
+
+def _rough_time(seconds: float) -> str:
+    unit, length = next((pair for pair in _TIMES.items() if seconds >= pair[1]), ("ns", 1e-9))
+    return f"{float(f'{seconds / length:.1g}'):,.0f} {unit}"
+
+
+def idle_gpus(contents: Contents) -> str:
+    """What to tell a job that has GPUs, if it would not use them."""
+    if not (contents.simulation and contents.simulation.way == "mps"):
+        return ""
+    dense = " To simulate state vectors on them instead, set simulator.type: dense." * (
+        contents.qubits <= MAX_QUBITS
+    )
+    return f"Matrix product states run on the CPU, so this job's GPUs stay idle. Give it CPU workers.{dense}"
 
 
 def steps(identity: dict[str, Any]) -> str:
@@ -54,6 +109,8 @@ def circuit(contents: Contents) -> str:
 
 
 def store_advice(plan: Plan) -> str:
+    if plan.store != "states":
+        return ""
     small = plan.model_copy(update={"store": "features"}).stored.row_bytes
     if 4 * small > plan.stored.row_bytes:
         return ""

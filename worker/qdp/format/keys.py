@@ -6,13 +6,16 @@ import secrets
 from qdp.storage.local import UNFINISHED
 
 MANIFEST = "manifest.json"
+#: The number of the snapshot that a job commits to an empty place.
+FIRST_SNAPSHOT = 1
 #: Added to a data key, for an empty object that records a multipart upload to it.
 UPLOADING = ".uploading"
 
 _ID = "[0-9a-f]{32}"
 _DATA = rf"data/[0-9]{{5}}-[0-9a-f]{{16}}\.(npy|parquet|skipped\.parquet)({re.escape(UPLOADING)})?"
 _IN_PLAN = rf"plan\.json|circuit\.qasm|{_DATA}|receipts/[0-9]{{5}}\.json|shards-{_ID}\.jsonl"
-_OURS = re.compile(rf"(manifest\.json|runs/{_ID}\.json|{_ID}/({_IN_PLAN}))({UNFINISHED})?")
+_SNAPSHOT = rf"snapshots/{_ID}/[0-9]{{10}}\.json"
+_OURS = re.compile(rf"(manifest\.json|runs/{_ID}\.json|{_SNAPSHOT}|{_ID}/({_IN_PLAN}))({UNFINISHED})?")
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|\.nfs[0-9a-f]+)")
 
 
@@ -52,6 +55,15 @@ def receipt(plan_id: str, shard: int) -> str:
 
 def shard_index(plan_id: str, digest: str) -> str:
     return f"{plan_id}/shards-{digest[:32]}.jsonl"
+
+
+def snapshot_folder(digest: str) -> str:
+    """Named after its first snapshot, so that drivers that race never write into each other's."""
+    return f"snapshots/{digest[:32]}"
+
+
+def snapshot(folder: str, number: int) -> str:
+    return f"{folder}/{number:010}.json"
 
 
 def run(run_id: str) -> str:

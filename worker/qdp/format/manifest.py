@@ -1,6 +1,6 @@
-"""The manifest of an output."""
+"""The manifest of an output. In format 2 it is a snapshot, and `manifest.json` says where the snapshots are."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -16,8 +16,16 @@ class Reference(Document):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
+class Root(Document):
+    """`manifest.json` in format 2."""
+
+    format_version: Literal[2]
+    snapshots: Annotated[str, Field(pattern=r"^snapshots/[0-9a-f]{32}$")]
+    """The folder of the output's snapshots. The one with the highest number is the output's manifest."""
+
+
 class Manifest(Contents):
-    """The commit point of an output, and the only thing that readers trust."""
+    """What one commit holds, and the only thing that readers trust."""
 
     software: Software
     rows: Count
@@ -25,6 +33,8 @@ class Manifest(Contents):
     bytes: Count
     """The size of all .npy files."""
     shard_count: Annotated[int, Field(ge=0, le=MAX_SHARDS)]
+    truncation: float | None = None
+    """The most by which truncation may have changed any measurement. Absent where nothing was truncated."""
     inputs_digest: str | None = None
     """A digest of the input files' names, sizes and versions. Absent where the input was not files."""
     preprocess_digest: str | None = None

@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from qdp.document import Count, Document
+from qdp.errors import SpecError
 from qdp.format.npy import Matrix
 from qdp.inputs.layout import InputFile, Layout
 from qdp.preprocess.fitted import Fitted
-from qdp.spec.methods import MAX_QUBITS, Dtype, StoreKind
+from qdp.spec.methods import MAX_MAP_QUBITS, MAX_QUBITS, Dtype, StoreKind
 from qdp.storage.base import Entry
 
 MAX_SHARDS = 100_000
+Way = Literal["state", "cones", "mps"]
 
 
 class CircuitInfo(Document):
@@ -32,15 +34,33 @@ class CircuitInfo(Document):
         return self.model_copy(update={"qasm": None})
 
 
+class Simulation(Document):
+    """How the rows of a job are measured."""
+
+    way: Way
+    """The whole state vector, each observable's light cone, or a matrix product state."""
+    reason: str
+    """Why that way was chosen."""
+    nanoseconds: Count
+    """An estimate of the time that one core takes for a row."""
+    memory: Count
+    """An estimate of the bytes that a row needs meanwhile."""
+    tolerance: float | None = None
+    """For a matrix product state, the most by which truncation may change a value. With 0, nothing is truncated."""
+
+
 class Contents(Document):
     """What the shards hold, and how it was made from the features."""
 
-    format_version: Literal[1]
-    qubits: Annotated[int, Field(ge=1, le=MAX_QUBITS)]
+    format_version: Literal[1, 2]
+    qubits: Annotated[int, Field(ge=1, le=MAX_MAP_QUBITS)]
     dtype: Dtype
-    """Of the states, whether or not they are what is stored."""
-    store: StoreKind = "states"
-    """A row of a shard is a state, or else `width` float64 features from which a reader makes one."""
+    """Of the measurements, or else of the states, whether or not they are what is stored."""
+    store: Literal[StoreKind, "measurements"] = "states"
+    """A row of a shard is a state, `width` float64 features from which a reader makes one, or its measurements."""
+    columns: Annotated[int, Field(ge=1)] | None = None
+    """The number of measurements in a row. `spec.measure` says what they are."""
+    simulation: Simulation | None = None
     width: Annotated[int, Field(ge=1)] | None = None
     """The features that the encoding is given for each row."""
     preprocess: list[Fitted] | None = None
@@ -50,9 +70,13 @@ class Contents(Document):
     """The job's identity: the fields that decide the result, less those at their defaults."""
 
     @model_validator(mode="after")
-    def _says_its_width(self) -> Self:
+    def _says_its_shape(self) -> Self:
         if self.store == "features" and not self.width:
             raise ValueError("stored features need a width")
+        if (self.store == "measurements") != bool(self.width and self.columns and self.simulation):
+            raise ValueError("measurements, and nothing else, need a width, columns and a simulation")
+        if self.store == "states" and self.qubits > MAX_QUBITS:
+            raise ValueError(f"states have at most {MAX_QUBITS} qubits")
         return self
 
     @property
@@ -60,8 +84,22 @@ class Contents(Document):
         return Matrix(self.dtype, 1 << self.qubits)
 
     @property
+    def result(self) -> Matrix:
+        """What a reader gets for a row."""
+        self.check_readable()
+        return Matrix(self.dtype, self.columns) if self.columns else self.states
+
+    def check_readable(self) -> None:
+        """A SpecError if a reader would get states, and they are too large to make."""
+        if self.qubits > MAX_QUBITS and not self.columns:
+            raise SpecError(
+                f"The output holds features for {self.qubits:,} qubits, and a state vector can have at most "
+                f"{MAX_QUBITS}. Dataset.to_arrow() gives the features, and qdp.measure takes expectations from them."
+            )
+
+    @property
     def stored(self) -> Matrix:
-        return Matrix("float64", self.width) if self.store == "features" and self.width else self.states
+        return Matrix("float64", self.width) if self.store == "features" and self.width else self.result
 
 
 class Plan(Contents):

@@ -68,11 +68,13 @@ class Receipt(Document):
     rows: Count
     skipped_rows: Count = 0
     states: StoredFile
-    """A .npy file of shape (rows, 2^qubits), or with stored features (rows, width)."""
+    """A .npy file of shape (rows, 2^qubits), or else (rows, width) of features or (rows, columns) of measurements."""
     sidecar: StoredFile
     """A Parquet file with a row for each state."""
     skipped: StoredFile | None = None
     """A Parquet file with the origin of each row that was left out, and the reason."""
+    truncation: float | None = None
+    """The largest `_truncation` in the sidecar, unless that is 0."""
     worker: WorkerInfo | None = None
     software: Software | None = None
     timings: dict[str, float] = {}

@@ -7,7 +7,6 @@ from pydantic import AwareDatetime
 
 from qdp.document import Count, Document
 from qdp.format.committed import Committed
-from qdp.format.keys import MANIFEST
 
 #: Kubernetes keeps 4,096 bytes of a termination message.
 _MOST_REPORT_BYTES = 4000
@@ -25,7 +24,9 @@ class Progress(Document):
     rows: Count = 0
     """Input rows that are done, the skipped ones too."""
     bytes_per_second: Count = 0
-    """The rate of states written, in the current run."""
+    """The rate of results written, in the current run."""
+    warning: str | None = None
+    """What the job's owner should know, such as that its GPUs are idle."""
 
 
 class Heartbeat(Document):
@@ -49,24 +50,27 @@ class ManifestSummary(Document):
     digest: str
     """The SHA-256 of its stored bytes."""
     rows: Count
-    """States in the output."""
+    """Rows in the output."""
     skipped_rows: Count
     """Bad rows that were left out."""
     shards: Count
     """Shards in the output."""
     bytes: Count
-    """The size of all states files."""
+    """The size of all .npy files."""
+    truncation: float | None = None
+    """The most by which the truncation of matrix product states may have changed any measurement."""
 
     @classmethod
     def of(cls, output: Committed) -> Self:
         manifest = output.manifest
         return cls(
-            uri=output.store.locate(MANIFEST),
+            uri=output.store.locate(output.key),
             digest=output.digest,
             rows=manifest.rows,
             skipped_rows=manifest.skipped_rows,
             shards=manifest.shard_count,
             bytes=manifest.bytes,
+            truncation=manifest.truncation,
         )
 
 

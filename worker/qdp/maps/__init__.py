@@ -1,27 +1,34 @@
 """Feature maps: what an encoding means for rows of a given width."""
 
 import functools
+from dataclasses import replace
 
-from qdp.circuits.gates import GateSequence
 from qdp.errors import SpecError, abridge, counted, printable
 from qdp.maps.base import FeatureMap
 from qdp.maps.circuit import Circuit
 from qdp.maps.named import NamedMap
 from qdp.spec.encoding import Encoding
-from qdp.spec.methods import MAX_QUBITS
+from qdp.spec.methods import BEYOND_STATES, MAX_MAP_QUBITS, MAX_QUBITS
 
-__all__ = ["Circuit", "FeatureMap", "circuit_map", "feature_map", "map_for_rows"]
+__all__ = ["Circuit", "FeatureMap", "check_has_states", "circuit_map", "feature_map", "map_for_rows"]
 
 
 def feature_map(encoding: Encoding, qubits: int) -> FeatureMap:
     return circuit_map(encoding) if encoding.method == "circuit" else NamedMap(encoding, qubits)
 
 
-def map_for_rows(encoding: Encoding | Circuit, width: int, origin: str = "") -> FeatureMap:
-    """The map for rows of `width` features; a SpecError if they do not suit it. `origin` says how they came about."""
+def map_for_rows(
+    encoding: Encoding | Circuit, width: int, origin: str = "", *, states: bool = True
+) -> FeatureMap:
+    """The map for rows of `width` features; a SpecError if they do not suit it. `origin` says how they came about.
+
+    `states` says whether its state vectors are wanted, which limits its qubits.
+    """
     if isinstance(encoding, Encoding) and encoding.method != "circuit":
-        return feature_map(encoding, encoding.qubits_for(width))
+        return feature_map(encoding, encoding.qubits_for(width, MAX_QUBITS if states else MAX_MAP_QUBITS))
     circuit = circuit_map(encoding) if isinstance(encoding, Encoding) else encoding
+    if states:
+        check_has_states(circuit)
     if circuit.features != width:
         inputs = f", which are {abridge(names)}" if (names := circuit.sequence.inputs) else ""
         raise SpecError(
@@ -31,16 +38,18 @@ def map_for_rows(encoding: Encoding | Circuit, width: int, origin: str = "") -> 
     return circuit
 
 
+def check_has_states(made: FeatureMap) -> None:
+    if made.qubits > MAX_QUBITS:
+        name = "the circuit" if made.name == "circuit" else made.name
+        raise SpecError(f"encoding: {name} has {made.qubits:,} qubits. {BEYOND_STATES}")
+
+
 def circuit_map(encoding: Encoding, circuit: Circuit | None = None) -> Circuit:
     """The circuit under the encoding's options. By default it is the one in `encoding.qasm`."""
     try:
         circuit = circuit or Circuit.from_qasm(encoding.qasm or "")
     except SpecError as error:
         raise SpecError(f"{printable(encoding.qasm_uri or 'encoding.qasm')}: {error}") from None
-    if circuit.qubits > MAX_QUBITS:
-        raise SpecError(
-            f"encoding: the circuit has {circuit.qubits:,} qubits, and a state vector can have at most {MAX_QUBITS}."
-        )
     if encoding.qubits not in (None, circuit.qubits):
         raise SpecError(
             f"encoding.qubits: it is {encoding.qubits}, but the circuit has {counted(circuit.qubits, 'qubit')}. "
@@ -54,4 +63,4 @@ def _reversed(circuit: Circuit) -> Circuit:
     """Cached, so that it is compiled once."""
     order = range(circuit.qubits)[::-1]
     gates = [gate.on(order) for gate in circuit.sequence.gates]
-    return Circuit(GateSequence(circuit.qubits, circuit.features, gates, circuit.sequence.inputs))
+    return Circuit(replace(circuit.sequence, gates=gates, high_bit_first=not circuit.high_bit_first))

@@ -5,7 +5,7 @@ import abc
 from qdp.bad_rows import BadRows
 from qdp.circuits.gates import GateSequence
 from qdp.devices import CPU, Array, Device
-from qdp.maps.recipes import Amplitude, Recipe
+from qdp.maps.recipes import Recipe
 
 
 class FeatureMap(abc.ABC):
@@ -16,13 +16,15 @@ class FeatureMap(abc.ABC):
     qubits: int
     #: Whether real features always give real amplitudes.
     is_real: bool
-    #: How an engine makes the states.
+    #: Whether what the map's source calls qubit k is bit n-1-k of an amplitude's index.
+    high_bit_first: bool
+    #: How an engine makes the states. Only a map of at most 30 qubits has one.
     recipe: Recipe
 
     @property
     def normalizes(self) -> bool:
         """Whether a state is its row divided by the row's norm. Only then may features be complex."""
-        return isinstance(self.recipe, Amplitude)
+        return False
 
     @abc.abstractmethod
     def bad_rows(self, x: Array, device: Device = CPU) -> BadRows:

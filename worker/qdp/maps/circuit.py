@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from qdp.bad_rows import BadRows, first_faults
+from qdp.circuits.angle_table import AngleTable
 from qdp.circuits.fusion import fuse
 from qdp.circuits.gates import GateSequence
 from qdp.devices import CPU, Array, Device
 from qdp.errors import SpecError
 from qdp.maps.base import FeatureMap
 from qdp.maps.named_gates import method_gates
-from qdp.maps.recipes import Gates
+from qdp.maps.recipes import Gates, gates_recipe
+from qdp.spec.methods import MAX_QUBITS
 
 
 class Circuit(FeatureMap):
@@ -33,7 +35,7 @@ class Circuit(FeatureMap):
                 "Make a Circuit with Circuit.from_qasm, from_qiskit, from_pennylane or from_method."
             )
         self.sequence, self._text = sequence, text
-        self.qubits = sequence.qubits
+        self.qubits, self.high_bit_first = sequence.qubits, sequence.high_bit_first
         #: The number of features in a row.
         self.features = sequence.features
 
@@ -68,7 +70,7 @@ class Circuit(FeatureMap):
         return Circuit(method_gates({"method": method, "qubits": qubits, **options}, features))
 
     def to_qasm(self) -> str:
-        """The circuit as OpenQASM 3, from which `from_qasm` makes the same states."""
+        """The circuit as OpenQASM 3, from which `from_qasm` makes the same states and measurements."""
         from qdp.circuits.qasm import write
 
         if self._text is None:
@@ -86,15 +88,20 @@ class Circuit(FeatureMap):
 
     @functools.cached_property
     def recipe(self) -> Gates:  # type: ignore[override]
-        program = fuse(self.sequence)
-        return Gates(self.name, 8 * (program.angles.size + 3 * len(program.angles.slots)), program)
+        return gates_recipe(fuse(self.sequence))
+
+    @functools.cached_property
+    def _angles(self) -> AngleTable:
+        if self.qubits <= MAX_QUBITS:
+            return self.recipe.program.angles
+        return AngleTable([angle for gate in self.sequence.gates for angle in gate.angles])
 
     def bad_rows(self, x: Array, device: Device = CPU) -> BadRows:
         if not x.size:
             return {}
         # If the largest feature settles it, the features can stay on a GPU.
         ends = x if device.kind == "cpu" else device.fetch(abs(x).max(keepdims=True))
-        largest, angles = float(np.maximum(-ends.min(), ends.max())), self.recipe.program.angles
+        largest, angles = float(np.maximum(-ends.min(), ends.max())), self._angles
         if np.isfinite(largest) and angles.finite_up_to(largest):
             return {}
         x = device.fetch(x)

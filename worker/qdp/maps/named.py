@@ -1,7 +1,7 @@
 """The feature maps that have names: the recipe of each, and the rows that it refuses."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,18 @@ from qdp.spec.encoding import Encoding
 class NamedMap(FeatureMap):
     def __init__(self, encoding: Encoding, qubits: int) -> None:
         self.name, self.qubits, self.is_real = encoding.method, qubits, encoding.is_real
-        self._encoding, self.recipe = encoding, _recipe(encoding, qubits)
+        self._encoding, self.high_bit_first = encoding, encoding.high_bit_first
+
+    @cached_property
+    def recipe(self) -> Recipe:  # type: ignore[override]
+        return _recipe(self._encoding, self.qubits)
+
+    @property
+    def normalizes(self) -> bool:
+        return self._encoding.facts.feature == "amplitude"
 
     def bad_rows(self, x: Array, device: Device = CPU) -> BadRows:
-        if self._encoding.facts.feature == "amplitude":
+        if self.normalizes:
             padded = bool(self._encoding.pad_with) and x.shape[1] < 1 << self.qubits
             return _bad_amplitudes(device.fetch(x), padded)
         if self._encoding.facts.feature == "bit":

@@ -12,21 +12,16 @@ from qdp.circuits import limits
 from qdp.circuits.angles import Angle, Expression, apply, feature
 from qdp.circuits.gates import Gate, GateSequence
 from qdp.errors import SpecError
-from qdp.spec.encoding import Encoding, plain
+from qdp.spec.encoding import Encoding, Pair, plain
 
 #: float64 holds every whole number of this many bits.
 _INDEX_BITS = 53
 
 
-_Qubit = Annotated[int, Field(ge=0, lt=limits.MAX_QUBITS)]
-_Pair = Annotated[list[_Qubit], Field(min_length=2, max_length=2)]
-
-
 class _WideEncoding(Encoding):
-    """An encoding within the limits of a circuit, which are wider than those of a state vector."""
+    """An encoding with as many pairs as a circuit may have gates, which is more than a job file may list."""
 
-    qubits: Annotated[int, Field(ge=1, le=limits.MAX_QUBITS)] | None = None
-    pairs: Annotated[list[_Pair], Field(max_length=limits.MAX_GATES)] | None = None
+    pairs: Annotated[list[Pair], Field(max_length=limits.MAX_GATES)] | None = None
 
 
 def method_gates(arguments: Mapping[str, Any], features: int) -> GateSequence:
@@ -56,7 +51,7 @@ def named_gates(encoding: Encoding, qubits: int, width: int) -> GateSequence:
     if encoding.high_bit_first:
         order = range(qubits)[::-1]
         gates = [gate.on(order) for gate in gates]
-    return GateSequence(qubits, width, gates)
+    return GateSequence(qubits, width, gates, high_bit_first=encoding.high_bit_first)
 
 
 def _check_size(encoding: Encoding, qubits: int, width: int) -> None:

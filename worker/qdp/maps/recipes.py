@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from qdp.circuits.fusion import Program
+from qdp.circuits.readout import Readout
 from qdp.devices import Array
 
 
@@ -78,3 +79,16 @@ class Gates(_Recipe):
 
 
 Recipe: TypeAlias = Amplitude | Product | PhaseCircuit | Gates
+
+
+@dataclass(frozen=True)
+class WholeState:
+    """A readout of the states that a recipe makes."""
+
+    recipe: Recipe
+    qubits: int
+    readout: Readout
+
+
+def gates_recipe(program: Program) -> Gates:
+    return Gates("circuit", 8 * (program.angles.size + 3 * len(program.angles.slots)), program)

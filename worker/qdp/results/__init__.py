@@ -10,6 +10,7 @@ from qdp.results.base import Result
 from qdp.results.circuit import StoredCircuit
 from qdp.results.states import Features, States
 from qdp.spec.encoding import Encoding
+from qdp.spec.measure import Measure, Simulator
 
 __all__ = ["Result", "States", "result_in", "result_of"]
 
@@ -31,5 +32,13 @@ def _result(contents: Contents, qasm: Callable[[], str]) -> Result:
         made = StoredCircuit(encoding, contents.qubits, qasm)
     else:
         made = feature_map(Encoding.parse(encoding, at="the manifest's spec.encoding"), contents.qubits)
+    if contents.simulation and contents.width and isinstance(encoding, dict):
+        from qdp.results.measured import Measured
+        from qdp.results.ways import Ways
+
+        measure = Measure.parse(contents.spec.get("measure"), at="the manifest's spec.measure")
+        simulator = Simulator.parse(contents.spec.get("simulator", {}), at="the manifest's spec.simulator")
+        ways = Ways(made, contents.width, measure, bool(encoding.get("reverseQubits")))
+        return Measured(ways, measure, contents.simulation, simulator.max_bond, contents.stored)
     states = States(made, contents.dtype, contents.circuit and contents.circuit.without_text())
     return states if contents.store == "states" else Features(states, contents.stored)

@@ -2,17 +2,34 @@
 
 import abc
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qdp.bad_rows import BadRows, Fault
-from qdp.devices import Array, Device
+from qdp.devices import Array, Device, cuda
 from qdp.engines.base import Lane
 from qdp.format.npy import Matrix
 from qdp.maps import FeatureMap
 from qdp.preprocess.transform import Transform
+
+#: The sidecar's column with the most by which truncation may have changed any of a row's measurements.
+TRUNCATION = "_truncation"
+
+
+class Origin(NamedTuple):
+    """Where some rows come from: their file, and their numbers in it."""
+
+    file: str
+    rows: NDArray[np.int64]
+
+
+class Written(NamedTuple):
+    #: The result's `columns`, for the good rows.
+    columns: list[NDArray[np.float64]]
+    #: The rows that only simulating showed to be bad.
+    bad: BadRows = {}
 
 
 class Result(abc.ABC):
@@ -32,6 +49,20 @@ class Result(abc.ABC):
         """The float64 columns that it adds to a shard's sidecar."""
         return ["_norm"] if self.feature_map.normalizes else []
 
+    @property
+    def names(self) -> list[str]:
+        """Those of the values in a stored row."""
+        return [f"x{k}" for k in range(self.stored.width)]
+
+    @property
+    def scratch(self) -> int:
+        """The bytes that each lane needs for simulating, beyond its buffer."""
+        return 0
+
+    def compile(self) -> None:
+        """Parse and compile a circuit now, so that the lanes do not each do it within their first shard's deadline."""
+        _ = self.feature_map.recipe
+
     def prepare(self, x: NDArray[Any], transform: Transform) -> tuple[NDArray[Any], BadRows]:
         """The features for rows as they were read, and the bad rows."""
 
@@ -45,16 +76,19 @@ class Result(abc.ABC):
         return transform.prepare(x, refused)
 
     @abc.abstractmethod
-    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any]) -> list[NDArray[np.float64]]:
-        """Fill `out`, a view of the lane's buffer, from features with no bad rows. Returns the `columns`."""
+    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any], origin: Origin, skips: bool) -> Written:
+        """Fill `out`, a view of the lane's buffer, from features that `prepare` let through.
+
+        Rows that turn out to be bad leave no gap in it. Unless the job `skips` those, the rest need not be written.
+        """
 
     @abc.abstractmethod
     def compute(self, x: Array, device: Device, out: Array | None = None) -> Array:
         """What a reader gets for these features, which are on `device`. A bad row is an InputError."""
 
-    @abc.abstractmethod
     def read(self, stored: NDArray[Any], device: Device, out: Array | None = None) -> Array:
         """What a reader gets for these stored rows, on `device`. Only a GPU takes `out`."""
+        return device.put(stored) if out is None else cuda.upload(stored, out)
 
     def verify(self, chunks: Iterable[NDArray[np.uint8]], rows: int) -> str | None:
         """What is wrong with a shard's rows, if anything. Their bytes come in chunks of a power of two."""

@@ -17,7 +17,6 @@ class StoredCircuit(FeatureMap):
 
     name = "circuit"
     is_real = False
-    normalizes = False
 
     def __init__(self, identity: dict[str, Any], qubits: int, text: Callable[[], str]) -> None:
         """`identity` is the encoding's, which has the options."""
@@ -32,6 +31,10 @@ class StoredCircuit(FeatureMap):
     @property
     def recipe(self) -> Recipe:  # type: ignore[override]
         return self.circuit.recipe
+
+    @property
+    def high_bit_first(self) -> bool:  # type: ignore[override]
+        return self.circuit.high_bit_first
 
     def bad_rows(self, x: Array, device: Device = CPU) -> BadRows:
         return self.circuit.bad_rows(x, device)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp.bad_rows import BadRows, bad_rows_error
-from qdp.devices import Array, Device, cuda
+from qdp.devices import Array, Device
 from qdp.engines import shared_engine
 from qdp.engines.base import Lane
 from qdp.format.npy import Matrix
@@ -15,7 +15,7 @@ from qdp.format.plan import CircuitInfo
 from qdp.maps import FeatureMap
 from qdp.maps.recipes import Amplitude
 from qdp.results.allocate import allocate
-from qdp.results.base import Result
+from qdp.results.base import Origin, Result, Written
 
 #: How far a norm may be from 1, by the size of a real number.
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
@@ -35,9 +35,9 @@ class States(Result):
             return size
         return max(size, size * self.circuit.gates // _GATES_A_WRITE, self.circuit.operations)
 
-    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any]) -> list[NDArray[np.float64]]:
+    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any], origin: Origin, skips: bool) -> Written:
         norms = lane.encode(x, self.feature_map.recipe, out)
-        return [] if norms is None else [norms]
+        return Written([] if norms is None else [norms])
 
     def compute(self, x: Array, device: Device, out: Array | None = None) -> Array:
         with device.use():
@@ -59,9 +59,6 @@ class States(Result):
             suspects = np.flatnonzero(~(((norms := device.fetch(norms)) > 0) & (norms < np.inf)))
             bad = self.feature_map.bad_rows(x[device.put(suspects)], device) if len(suspects) else {}
         return {int(suspects[row]): fault for row, fault in bad.items()}
-
-    def read(self, stored: NDArray[Any], device: Device, out: Array | None = None) -> Array:
-        return device.put(stored) if out is None else cuda.upload(stored, out)
 
     def verify(self, chunks: Iterable[NDArray[np.uint8]], rows: int) -> str | None:
         real, size = np.finfo(self.stored.dtype).dtype, self.stored.row_bytes
@@ -87,15 +84,18 @@ class Features(Result):
         circuit = self._states.circuit
         return max(self.stored.row_bytes, circuit.operations if circuit else 0)
 
-    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any]) -> list[NDArray[np.float64]]:
+    def compile(self) -> None:
+        self.feature_map.bad_rows(np.zeros((1, self.stored.width)))
+
+    def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any], origin: Origin, skips: bool) -> Written:
         out[:] = x
-        if not isinstance(recipe := self.feature_map.recipe, Amplitude):
-            return []
+        if not (self.feature_map.normalizes and isinstance(recipe := self.feature_map.recipe, Amplitude)):
+            return Written([])
         largest = np.abs(out).max(axis=1)
         largest[largest == 0] = 1  # Padding makes a row of zeros valid.
         padding = recipe.pad * (self._states.stored.width - out.shape[1]) ** 0.5
         with np.errstate(over="ignore"):  # Scaled first, since rows near 1e200 or 1e-200 are valid.
-            return [np.hypot(largest * np.linalg.norm(out / largest[:, None], axis=1), padding)]
+            return Written([np.hypot(largest * np.linalg.norm(out / largest[:, None], axis=1), padding)])
 
     def compute(self, x: Array, device: Device, out: Array | None = None) -> Array:
         return self._states.compute(x, device, out)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from qdp.errors import CapacityError, StoreError, printable
-from qdp.format import commit, npy, store_check
+from qdp.format import commit, describe, npy, store_check
 from qdp.format.committed import Committed
 from qdp.format.plan import Plan
 from qdp.format.receipt import Receipt, Timings
@@ -56,6 +56,8 @@ class Driver:
             # A worker comes first, so that a job that no device can take is refused with nothing written.
             with timings.of("start"):
                 scheduler.start(task.worker_config(plan), max(len(pending), to_fit))
+            if warning := describe.idle_gpus(plan) if scheduler.has_gpus else "":
+                log.warning("%s", warning)
             if to_fit:
                 with timings.of("fit"):
                     plan = task.fit(plan, scheduler)
@@ -65,7 +67,7 @@ class Driver:
                 retry_call(partial(commit.withdraw_receipts, store, plan.id, lost), self._retries)
             with timings.of("encode"):
                 if pending:
-                    _collect(scheduler.run(task, plan, pending), plan, receipts, on_progress)
+                    _collect(scheduler.run(task, plan, pending), plan, receipts, on_progress, warning or None)
             in_order = [receipts[shard] for shard in range(plan.shard_count)]
             fields = {"inputs_digest": plan.inputs_digest, "timings": timings, "plan": reference}
             return self._output.commit(plan.id, plan, in_order, **fields)
@@ -112,9 +114,10 @@ def _collect(
     plan: Plan,
     receipts: dict[int, Receipt],
     on_progress: Callable[[Progress], None],
+    warning: str | None,
 ) -> None:
     started, written, rows = time.monotonic(), 0, sum(map(plan.shard_rows, receipts))
-    progress = partial(Progress, total_shards=plan.shard_count, total_rows=plan.rows)
+    progress = partial(Progress, total_shards=plan.shard_count, total_rows=plan.rows, warning=warning)
     on_progress(progress(shards=len(receipts), rows=rows))
     for shard, receipt in results:
         receipts[shard] = receipt

@@ -61,6 +61,11 @@ class Scheduler:
         while most and not any(slot.worker for slot in self._slots):
             self._step()
 
+    @property
+    def has_gpus(self) -> bool:
+        """Whether any worker that is ready has one."""
+        return any(slot.worker and slot.worker.description.startswith("cuda") for slot in self._slots)
+
     def run(self, task: Task[T], plan: Plan, pending: Sequence[int] | None = None) -> Iterator[tuple[int, T]]:
         """Each pending shard's number and result, as they come. The same workers then serve the next task."""
         self._shards, self._work = task.shards(plan), task.work(plan)

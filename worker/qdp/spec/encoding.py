@@ -10,11 +10,11 @@ from pydantic import Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from qdp.errors import SpecError, abridge
-from qdp.spec.methods import ALL_METHODS, MAX_QUBITS, Method, MethodName
+from qdp.spec.methods import ALL_METHODS, BEYOND_STATES, MAX_MAP_QUBITS, MAX_QUBITS, Method, MethodName
 from qdp.spec.model import Model, refuse
 from qdp.spec.uri import Uri
 
-Qubit = Annotated[int, Field(ge=0, le=MAX_QUBITS - 1)]
+Qubit = Annotated[int, Field(ge=0, le=MAX_MAP_QUBITS - 1)]
 Pair = Annotated[list[Qubit], Field(min_length=2, max_length=2)]
 OPTIONS = ("reps", "entanglement", "pairs", "alpha", "rotation", "pad_with", "reverse_qubits")
 #: In a job's identity, this stands for the text of its circuit.
@@ -48,13 +48,13 @@ class Encoding(Model):
     """The circuit, as an OpenQASM 3 program whose inputs are the features."""
     qasm_uri: Uri | None = None
     """A file that holds the program, in place of qasm: a local path or s3://bucket/key."""
-    qubits: Annotated[int, Field(ge=1, le=MAX_QUBITS)] | None = None
-    """A state has 2^qubits amplitudes. Inferred where the number of features settles it."""
+    qubits: Annotated[int, Field(ge=1, le=MAX_MAP_QUBITS)] | None = None
+    """Inferred where the number of features settles it. More than 30 need measure, or output.store: features."""
     reps: Annotated[int, Field(ge=1, le=100)] | None = None
     """Repetitions of the circuit: qiskit-z and qiskit-zz (default 2), pennylane-iqp (default 1)."""
     entanglement: Literal["full", "linear", "reverse_linear", "pairwise", "circular", "sca"] | None = None
     """Which pairs of qubits interact: qiskit-zz and pennylane-iqp (default full)."""
-    pairs: Annotated[list[Pair], Field(max_length=1000)] | None = None
+    pairs: Annotated[list[Pair], Field(max_length=MAX_MAP_QUBITS)] | None = None
     """The interacting pairs of qubits, listed, in place of entanglement."""
     alpha: Annotated[float, Field(ge=-1e6, le=1e6)] | None = None
     """The factor on every rotation angle: qiskit-zz (default 2)."""
@@ -98,6 +98,10 @@ class Encoding(Model):
             if getattr(self, name) is not None and name not in self.facts.options:
                 takers = abridge((m for m, method in ALL_METHODS.items() if name in method.options), 10)
                 raise refuse(to_camel(name), f"{self.method} has no such option. It belongs to: {takers}.")
+        if self.method == "amplitude" and (self.qubits or 0) > MAX_QUBITS:
+            raise refuse(
+                "qubits", f"amplitude has only state vectors, which have at most {MAX_QUBITS} qubits."
+            )
         if self.pairs is not None and self.entanglement is not None:
             raise refuse("pairs", "give pairs or entanglement, not both.")
         if any(j == k for j, k in self.pairs or ()):
@@ -148,8 +152,11 @@ class Encoding(Model):
         method, qubits = self.facts, self.qubits
         if qubits is None and method.feature == "bit" and width == 1:
             raise SpecError("encoding.qubits: basis needs it when a row is one index.")
-        fitting = [n for n in range(1, most + 1) if width and method.fits(width, n)]
-        if not fitting or (qubits and qubits not in fitting):
+        widest = MAX_QUBITS if method.feature == "amplitude" else MAX_MAP_QUBITS
+        fewest = next((n for n in range(1, widest + 1) if width and method.fits(width, n)), 0)
+        if (needed := qubits or fewest) > (most := min(most, widest)):
+            raise SpecError(f"encoding: {self.method} would have {needed:,} qubits. {BEYOND_STATES}")
+        if not fewest or not method.fits(width, needed):
             if qubits:
                 rule = f"on {qubits} qubits takes {method.takes(qubits)} features a row"
             else:
@@ -157,16 +164,15 @@ class Encoding(Model):
                     f"takes {', '.join(map(method.takes, (1, 2, 3)))} ... {method.takes(most)} features a row"
                 )
                 rule += f" (1 to {most} qubits)"
-            advice = f"Set qubits to {fitting[0]}, or choose" if fitting else "Choose"
+            advice = f"Set qubits to {fewest}, or choose" if 0 < fewest <= most else "Choose"
             if method.feature == "bit":
                 advice = "Give indices as one column, of shape (rows, 1), or choose"
             raise SpecError(
                 f"encoding: {self.method} {rule}, but rows have {width}. {advice} other features."
             )
-        qubits = qubits or fitting[0]
-        if fault := self._pair_outside(qubits):
+        if fault := self._pair_outside(needed):
             raise SpecError(f"encoding.pairs: {fault}")
-        return qubits
+        return needed
 
     def entangled_pairs(self, qubits: int) -> Iterable[tuple[int, int]]:
         """The interacting pairs (j, k), j < k. A pair that is listed twice acts twice."""

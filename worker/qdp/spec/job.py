@@ -8,6 +8,8 @@ from pydantic import model_validator
 from qdp.errors import SpecError, suggest
 from qdp.spec.encoding import Encoding
 from qdp.spec.input import Input
+from qdp.spec.measure import Measure, Simulator
+from qdp.spec.methods import BEYOND_STATES, MAX_QUBITS, Dtype, real_dtype
 from qdp.spec.model import Model, refuse
 from qdp.spec.output import Output
 from qdp.spec.preprocess import Preprocess
@@ -25,21 +27,47 @@ class EncodeFields(Model):
     input: Input
     preprocess: Preprocess = Preprocess()
     encoding: Encoding
+    measure: Measure | None = None
+    simulator: Simulator = Simulator()
     output: Output
 
     @model_validator(mode="after")
-    def _dtype_suits_encoding(self) -> Self:
-        if fault := self.encoding.dtype_fault(self.output.dtype):
+    def _output_suits_result(self) -> Self:
+        if self.measure and self.output.store == "features":
+            raise refuse(
+                "output.store", "with measure, the output holds the measurements. Leave one of them out."
+            )
+        if not self.measure and (fault := self.encoding.dtype_fault(self.output.dtype)):
             raise refuse("output.dtype", fault)
+        if self.stores_states and (qubits := self.encoding.qubits or 0) > MAX_QUBITS:
+            raise refuse("encoding.qubits", f"it is {qubits:,}. {BEYOND_STATES}")
+        if self.stores_states and self.simulator.type == "mps":
+            raise refuse(
+                "simulator.type", "matrix product states are never stored. Add measure or store: features."
+            )
         return self
+
+    @property
+    def stores_states(self) -> bool:
+        return not self.measure and self.output.store == "states"
+
+    @property
+    def dtype(self) -> Dtype:
+        """Of what a reader gets. Measurements are real, in the precision of `output.dtype`."""
+        return real_dtype(self.output.dtype) if self.measure else self.output.dtype
 
     def identity(self) -> dict[str, Any]:
         """The part of the spec that decides the result. Defaults are absent, so new fields change nothing."""
+        output = {name: value for name, value in self.output.document().items() if name != "uri"}
+        if self.measure and output.pop("dtype", None) and self.dtype == "float64":
+            output["dtype"] = self.dtype
         parts = {
             "input": self.input.identity(),
             "preprocess": self.preprocess.document(),
             "encoding": self.encoding.identity(),
-            "output": {name: value for name, value in self.output.document().items() if name != "uri"},
+            "measure": self.measure and self.measure.identity(),
+            "simulator": None if self.stores_states else self.simulator.document(),
+            "output": output,
         }
         return {name: part for name, part in parts.items() if part}
 
@@ -55,7 +83,8 @@ class JobSpec(RunSettings, EncodeFields):
         places = {
             name: document.setdefault(m.__name__.lower(), {}) for m in models for name in m.model_fields
         }
-        places |= dict.fromkeys(("preprocess", "shard_retries", "shard_timeout_seconds"), document)
+        whole = "preprocess", "measure", "simulator", "shard_retries", "shard_timeout_seconds"
+        places |= dict.fromkeys(whole, document)
         del places["uri"]
         for name, value in fields.items():
             if name not in places:

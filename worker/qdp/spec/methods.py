@@ -5,7 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-MAX_QUBITS = 30
+#: The most qubits of a state vector, and of a feature map whose states are only measured.
+MAX_QUBITS, MAX_MAP_QUBITS = 30, 10_000
+BEYOND_STATES = (
+    f"A state vector can have at most {MAX_QUBITS} qubits. For more, take expectations with `measure` (qdp.measure, "
+    "--measure), or keep only the rows with `store: features`."
+)
 
 Dtype = Literal["complex64", "complex128", "float32", "float64"]
 StoreKind = Literal["states", "features"]
@@ -60,3 +65,8 @@ if TYPE_CHECKING:
     MethodName = str
 else:
     MethodName = Literal[*ALL_METHODS]
+
+
+def real_dtype(dtype: str) -> Dtype:
+    """The real type of the same precision."""
+    return "float64" if dtype in ("complex128", "float64") else "float32"

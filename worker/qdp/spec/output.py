@@ -32,8 +32,8 @@ class Output(Model):
     uri: Uri
     """A folder or s3://bucket/prefix that holds nothing but this job's output."""
     dtype: Dtype = "complex64"
-    """The type of an amplitude. float32 and float64 need a method whose states are real."""
+    """The type of an amplitude; a real type needs real states. With measure, only its precision counts."""
     shard_size: ShardSize = "128Mi"
-    """The most bytes of states or features in a shard, up to 64Gi. A shard holds at least one row."""
+    """The most bytes in a shard, up to 64Gi. A shard holds at least one row, and is smaller if its rows are slow."""
     store: StoreKind = "states"
     """With features, a shard holds the preprocessed features, and whoever reads it makes the states."""

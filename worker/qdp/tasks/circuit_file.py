@@ -2,7 +2,7 @@
 
 from qdp.circuits.limits import MAX_QASM_BYTES
 from qdp.errors import SpecError, printable
-from qdp.maps import circuit_map
+from qdp.maps import check_has_states, circuit_map
 from qdp.spec.encoding import Encoding
 from qdp.spec.job import JobSpec
 from qdp.spec.uri import S3, canonical_uri
@@ -18,7 +18,9 @@ def with_circuit(spec: JobSpec, connection: Connection) -> JobSpec:
     """The job with its circuit read and checked. The file is in the job's own store, and never in the input's."""
     encoding = with_circuit_text(spec.encoding, connection)
     if encoding.qasm:
-        circuit_map(encoding)
+        circuit = circuit_map(encoding)
+        if spec.stores_states:
+            check_has_states(circuit)
     return spec.model_copy(update={"encoding": encoding})
 
 

@@ -79,6 +79,9 @@ class EncodeTask(OutputTask):
         log.info("Features: %s", describe.features(plan))
         if plan.circuit:
             log.info("Circuit: %s", describe.circuit(plan))
+        if plan.simulation:
+            log.info("Measuring %s", describe.measure(plan))
+            log.info("Simulating %s.", describe.way(plan))
         log.info("Plan: %s", describe.size(plan))
         return plan
 

@@ -3,29 +3,34 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from qdp.document import digest_of
 from qdp.errors import InputError, SpecError, abridge, counted, printable
 from qdp.format.commit import stored_plan
 from qdp.format.committed import Committed
-from qdp.format.plan import MAX_SHARDS, CircuitInfo, Contents, Plan
+from qdp.format.plan import MAX_SHARDS, CircuitInfo, Contents, Plan, Simulation
 from qdp.inputs.base import NoValuesError
 from qdp.inputs.columns import pack_schema
 from qdp.inputs.formats import open_table
 from qdp.inputs.layout import Feature, InputFile, Layout
 from qdp.inputs.source import Source
-from qdp.maps import Circuit, map_for_rows
+from qdp.maps import Circuit, FeatureMap, map_for_rows
 from qdp.results import result_of
+from qdp.results.base import TRUNCATION
 from qdp.spec.encoding import Encoding
 from qdp.spec.input import Input
 from qdp.spec.job import JobSpec
+from qdp.spec.methods import MAX_QUBITS
 from qdp.spec.output import MAX_SHARD_SIZE
+from qdp.spec.preprocess import Step
 from qdp.spec.quantity import exact_size, parse_size, rough_size
 from qdp.storage import Store
 from qdp.storage.base import ChangedError, DeniedError, Entry, MissingError
@@ -33,6 +38,7 @@ from qdp.storage.listing import Listing
 from qdp.storage.partitions import TextKind, partition_of
 from qdp.tasks.column_checks import check_text_columns, doubts
 from qdp.tasks.layouts import align_features, shared_schema
+from qdp.tasks.sample import sample_rows
 
 log = logging.getLogger(__name__)
 
@@ -185,24 +191,44 @@ def _settle(
             "Each row has one feature, so its state keeps only the sign. A 1-D array is read as a column."
         )
     columns = abridge(feature.name for feature in layout.features)
-    made = map_for_rows(
-        spec.encoding, width, f" ({columns})" if width == layout.width else " after preprocessing"
-    )
+    origin = f" ({columns})" if width == layout.width else " after preprocessing"
+    made = map_for_rows(spec.encoding, width, origin, states=spec.stores_states)
+    if made.qubits > MAX_QUBITS:
+        made.sequence_for(width)  # Only gates can make such states, so it must have some.
     if isinstance(made, Circuit) and (unused := made.sequence.unused_features):
         by_column = not any(step.type == "pca" for step in steps)
         names = abridge(layout.label(n) if by_column else f"component {n}" for n in unused)
         log.warning("The circuit has %s, and none depends on %s.", counted(made.gates, "gate"), names)
+    layout = layout.model_copy(update={"fills_nulls": any(step.type == "fill" for step in steps)})
+    if spec.measure and TRUNCATION in layout.keep:
+        raise source.table.refuse(
+            f"column {TRUNCATION!r} cannot be kept, as the output has one of that name."
+        )
     contents = Contents(
-        format_version=1,
+        # Format 1 is for what the first release can read.
+        format_version=2 if spec.measure or made.qubits > MAX_QUBITS else 1,
         spec=spec.identity(),
         qubits=made.qubits,
-        dtype=spec.output.dtype,
-        store=spec.output.store,
+        dtype=spec.dtype,
+        store="measurements" if spec.measure else spec.output.store,
+        columns=spec.measure and spec.measure.columns(made.qubits),
+        simulation=_simulation(spec, made, width, partial(sample_rows, source, file, layout, made, fitted)),
         width=width,
         preprocess=fitted or None,
         circuit=_circuit_info(made, spec.encoding) if isinstance(made, Circuit) else None,
     )
-    return contents, layout.model_copy(update={"fills_nulls": any(step.type == "fill" for step in steps)})
+    return contents, layout
+
+
+def _simulation(
+    spec: JobSpec, made: FeatureMap, width: int, sample: Callable[[list[Step]], NDArray[Any]]
+) -> Simulation | None:
+    if not spec.measure:
+        return None
+    from qdp.results.ways import Ways
+
+    ways = Ways(made, width, spec.measure, bool(spec.encoding.reverse_qubits))
+    return ways.choose(spec.simulator, spec.dtype, partial(sample, spec.preprocess.steps))
 
 
 def _circuit_info(circuit: Circuit, encoding: Encoding) -> CircuitInfo:
@@ -219,7 +245,7 @@ def _check(spec: JobSpec, file: InputFile, source: Source, layout: Layout) -> pa
     kept = source.check(file, layout)
     if not source.has_complex(layout):
         return kept
-    if spec.encoding.facts.feature != "amplitude" or spec.output.dtype.startswith("float"):
+    if spec.encoding.facts.feature != "amplitude" or not (spec.measure or "complex" in spec.dtype):
         raise source.table.refuse(
             "it holds complex numbers, which need the amplitude method and a complex dtype."
         )

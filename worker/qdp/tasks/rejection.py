@@ -26,9 +26,11 @@ def reject_bad_rows(
     skipped = {int(batch.rows[n]): Fault(job.layout.label(bad[n].column), bad[n].reason) for n in sorted(bad)}
     if job.input.on_bad_row == "fail":
         row, fault = next(iter(skipped.items()))
+        cure = f"Fix the file, {_other_cure(fault, job.layout)}"
         raise InputError(
-            f"{printable(os.path.join(job.input_root, batch.file))}: row {row}{fault} Rows count from 0. Fix the "
-            f"file, {_other_cure(fault, job.layout)}or leave bad rows out with onBadRow: skip (--on-bad-row skip)."
+            f"{printable(os.path.join(job.input_root, batch.file))}: row {row}{fault} Rows count from 0. "
+            f"{'Raise one of those, ' if 'simulator.maxBond' in fault.reason else cure}"
+            "or leave bad rows out with onBadRow: skip (--on-bad-row skip)."
         )
     good = np.ones(len(batch.rows), bool)
     good[list(bad)] = False

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from qdp.bad_rows import BadRows
 from qdp.engines.base import Lane
 from qdp.format import keys, npy
 from qdp.format.receipt import Receipt, Software, StoredFile, Timings
 from qdp.format.writer import FileWriter
 from qdp.inputs.base import Batch
 from qdp.preprocess.transform import Transform
+from qdp.results.base import TRUNCATION, Origin, Written
 from qdp.results.sidecar import SKIPPED_SCHEMA, sidecar_schema
 from qdp.tasks.rejection import reject_bad_rows
 from qdp.tasks.table_file import TableFile
@@ -23,7 +23,7 @@ from qdp.tasks.workspace import RowsWorkspace
 def write_shard(
     workspace: RowsWorkspace, shard: int, batches: Iterator[Batch], transform: Transform
 ) -> Receipt:
-    job, timings = workspace.config, Timings()
+    job, timings, truncation = workspace.config, Timings(), 0.0
     stem = keys.new_data_stem(job.plan_id, shard)
     with ExitStack() as stack:
         stack.callback(workspace.free_lanes.put, lane := workspace.free_lanes.get())
@@ -38,12 +38,16 @@ def write_shard(
                 if (batch := next(batches, None)) is None:
                     break
                 good, bad = reject_bad_rows(batch, job, *job.result.prepare(batch.features, transform))
-            if bad:
+            made, late = matrix.append(good)
+            good, late = reject_bad_rows(good, job, good.features, late)
+            if bad := dict(sorted((bad | late).items())):
                 columns, reasons = zip(*bad.values(), strict=True)
                 skipped.append([pa.repeat(batch.file, len(bad)), list(bad), list(columns), list(reasons)])
             if len(good.rows):
-                kept, made = [] if good.kept is None else good.kept.columns, matrix.append(good.features)
+                kept = [] if good.kept is None else good.kept.columns
                 sidecar.append([*kept, pa.repeat(good.file, len(good.rows)), good.rows, *made])
+                if job.result.columns == [TRUNCATION]:
+                    truncation = max(truncation, float(made[0].max()))
         with timings.of("write"):
             stored = matrix.finish(), sidecar.finish(), skipped.finish() if skipped.rows else None
     return Receipt(
@@ -53,6 +57,7 @@ def write_shard(
         states=stored[0],
         sidecar=stored[1],
         skipped=stored[2],
+        truncation=truncation or None,
         worker=workspace.context.info,
         software=Software.current(),
         timings=timings,
@@ -65,24 +70,30 @@ class _MatrixFile:
     def __init__(self, writer: FileWriter, workspace: RowsWorkspace, lane: Lane, timings: Timings) -> None:
         self._writer, self._lane, self._timings = writer, lane, timings
         self._context, self._result = workspace.context, workspace.config.result
+        self._skips = workspace.config.input.on_bad_row == "skip"
         dtype, width = self._result.stored
         self._matrix = lane.buffer[npy.HEADER_SIZE :].view(dtype).reshape(-1, width)
         self._staged = self.rows = 0
 
-    def append(self, features: NDArray[Any]) -> list[NDArray[np.float64]]:
-        """Returns the result's columns for the sidecar."""
-        columns = []
-        while len(features):
+    def append(self, batch: Batch) -> Written:
+        """Unless the job skips bad rows, it stops at the first."""
+        columns, bad, start = [], BadRows(), 0
+        while start < len(batch.rows) and (self._skips or not bad):
             self._context.check_running()
             if self._staged == len(self._matrix):
                 with self._timings.of("write"):
                     self._writer.write(self._bytes())
                 self._staged = 0
-            count = len(out := self._matrix[self._staged : self._staged + len(features)])
+            out = self._matrix[self._staged : self._staged + len(batch.rows) - start]
+            rows = slice(start, start + len(out))
             with self._timings.of("encode"):
-                columns.append(self._result.write(self._lane, features[:count], out))
-            self._staged, self.rows, features = self._staged + count, self.rows + count, features[count:]
-        return [np.concatenate(parts) for parts in zip(*columns, strict=True)]
+                origin = Origin(batch.file, batch.rows[rows])
+                written = self._result.write(self._lane, batch.features[rows], out, origin, self._skips)
+            columns.append(written.columns)
+            bad |= {start + row: fault for row, fault in written.bad.items()}
+            count = len(out) - len(written.bad)
+            self._staged, self.rows, start = self._staged + count, self.rows + count, rows.stop
+        return Written([np.concatenate(parts) for parts in zip(*columns, strict=True)], bad)
 
     def finish(self) -> StoredFile:
         return self._writer.finish(self._bytes(), self._result.stored.header(self.rows))

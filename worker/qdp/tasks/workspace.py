@@ -32,6 +32,7 @@ class RowsConfig:
         self.input, self.output_uri, self.connection = spec.input, spec.anchored().output.uri, connection
         self.plan_id, self.input_root, self.layout = plan.id, plan.input_root, plan.layout
         self.result, self.dtype, self.shard_count = result_of(plan), plan.dtype, plan.shard_count
+        self.is_on_cpu = bool(plan.simulation and plan.simulation.way == "mps")
         self.most_rows = max(map(plan.shard_rows, range(plan.shard_count)))
         first = SharedFile("input.uri", plan.input_root, plan.files[0].entry)
         self.shared_inputs: Sequence[SharedFile] = [] if plan.input_root.startswith(S3) else [first]
@@ -47,8 +48,7 @@ class RowsWorkspace:
 
     def __init__(self, config: RowsConfig, context: WorkerContext, store: Store, most_lanes: int) -> None:
         self.config, self.context, self.store = config, context, store
-        # A circuit is parsed and compiled here, once, and not by every lane within its first shard's deadline.
-        _ = config.result.feature_map.recipe
+        config.result.compile()
         lanes, row_bytes = min(most_lanes, config.shard_count), config.result.stored.row_bytes
         share = max(LEAST_BUFFER, 1 << (BUFFER_BUDGET // lanes).bit_length() - 1)
         rows = min(config.most_rows, -(-min(store.part_size, share) // row_bytes))
@@ -71,9 +71,13 @@ class RowsWorkspace:
         config, engine = self.config, self.context.engine
         # A row is read whole, and is in memory as the file has it, as Arrow, and as floats.
         features = 3 * max(BATCH_BYTES, 8 * config.layout.width)
-        needs = [("this machine's memory", buffer_bytes + features, memory)]
+        # A dense state lies on the engine's device, and a matrix product state on the host.
+        on_gpu = config.result.scratch if engine.device.kind == "cuda" and not config.is_on_cpu else 0
+        needs = [("this machine's memory", buffer_bytes + features + config.result.scratch - on_gpu, memory)]
         if engine.device.kind == "cuda":
-            needs.append((engine.description, engine.lane_memory(buffer_bytes), engine.device.free_memory()))
+            needs.append(
+                (engine.description, engine.lane_memory(buffer_bytes) + on_gpu, engine.device.free_memory())
+            )
         for name, need, free in needs:
             if need > free:
                 raise CapacityError(

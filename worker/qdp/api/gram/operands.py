@@ -34,6 +34,12 @@ def operand(given: Any, device: Device) -> Operand:
     if isinstance(given, str | os.PathLike):
         given = open_dataset(given)
     if isinstance(given, Dataset):
+        if given.observables:
+            raise SpecError(
+                f"{printable(given.uri)} holds measurements, and a fidelity needs states. For a projected kernel, "
+                "give ds[:] to a classical kernel, such as scikit-learn's rbf_kernel."
+            )
+        given.manifest.check_readable()
 
         def read(start: int, stop: int) -> Array:
             return given.result.read(given.files.gather(np.arange(start, min(stop, len(given)))), device)

@@ -42,7 +42,8 @@ def read(text: str) -> GateSequence:
         if (caller := text.count("\n", 0, start) + 1) > line:
             message += f" This gate is reached from line {caller}."
         raise SpecError(message) from None
-    return GateSequence(reader.program.qubits, reader.program.features, reader.gates, reader.inputs)
+    program = reader.program
+    return GateSequence(program.qubits, program.features, reader.gates, reader.inputs, reader.high_bit_first)
 
 
 class _Defined(NamedTuple):
@@ -58,6 +59,7 @@ class _Reader:
         self.program = Program()
         self.gates: list[Gate] = []
         self.inputs: list[str] = []
+        self.high_bit_first = False
         #: The gates whose meaning is settled, since they have been defined, included or used.
         self.known: dict[str, Standard | _Defined] = dict(standard.BUILT_IN)
         self.ignoring_arguments: set[str] = set()
@@ -89,6 +91,7 @@ class _Reader:
                 raise ProgramError("The size of a register cannot be negative.")
             program.globals[name] = Variable(Array(name, program.qubits, tuple(map(range, sizes))))
             program.add_qubits(sizes[0] if sizes else 1, physical=False)
+            self.high_bit_first |= statement.high_bit_first
         else:
             qualifier = isinstance(statement, s.Declaration) and statement.qualifier
             (program.constants if qualifier else program.globals)[name] = self.scope.variable(statement)

@@ -50,6 +50,7 @@ class Register(Statement):
     """The code gives the size, or nothing for a single qubit."""
 
     name: str
+    high_bit_first: bool
 
 
 @dataclass(slots=True)

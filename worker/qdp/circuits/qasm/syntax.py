@@ -16,7 +16,7 @@ _GRAMMAR = r"""
 ?start: statement
     | OPENQASM NUMBER ";"                                                       -> version
     | INCLUDE STRING ";"                                                        -> include
-    | QUBIT [size] NAME ";"                                                     -> qubit
+    | [ANNOTATION] QUBIT [size] NAME ";"                                        -> qubit
     | QREG NAME [size] ";"                                                      -> qreg
     | INPUT type NAME ";"                                                       -> input
     | GATE NAME ["(" [names] ")"] [names] LBRACE body RBRACE                    -> definition
@@ -62,7 +62,7 @@ expressions: expression ("," expression)* ","?
     | (NAME | POW) "(" expressions ")"                                          -> function
     | scalar "(" expression ")"                                                 -> cast
 
-%declare NAME ELEMENT NUMBER PHYSICAL STRING
+%declare ANNOTATION NAME ELEMENT NUMBER PHYSICAL STRING
 OPENQASM: "OPENQASM"
 """
 _KEYWORDS = "include qubit qreg creg input const gate barrier let for box ctrl negctrl inv pow"
@@ -131,11 +131,11 @@ class _Builder:
         return s.Include(keyword.at, ())
 
     def qubit(self, parts: list[Any]) -> s.Register:
-        keyword, size, name = parts
-        return s.Register(keyword.at, flatten(size) if size else (), name.text)
+        annotation, keyword, size, name = parts
+        return s.Register(keyword.at, flatten(size) if size else (), name.text, bool(annotation))
 
     def qreg(self, parts: list[Any]) -> s.Register:
-        return self.qubit([parts[0], parts[2], parts[1]])
+        return self.qubit([None, parts[0], parts[2], parts[1]])
 
     def creg(self, parts: list[Any]) -> s.Declaration:
         keyword, name, size = parts
@@ -311,7 +311,7 @@ def _unexpected(state: Any, found: str, at: int) -> ProgramError:
     elif "NUMBER" in accepted:
         wanted = ["a number or an expression"]
     else:
-        nouns = {"NAME": "a name", "FLOAT": "a type", "STRING": "a file's name in quotes"}
+        nouns = {"QUBIT": "'qubit'", "NAME": "a name", "FLOAT": "a type", "STRING": "a file's name in quotes"}
         wanted = [noun for terminal, noun in nouns.items() if terminal in accepted]
         wanted += [f"'{text}'" for text in _PUNCTUATION if terminals[text] in accepted]
     return ProgramError(f"Expected {' or '.join(wanted) or repr('[')}, but found {found}.", at)

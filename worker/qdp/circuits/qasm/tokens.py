@@ -19,6 +19,8 @@ class Token(NamedTuple):
     at: int
 
 
+#: The one annotation that is read. It goes on a line of its own, before a declaration of qubits.
+HIGH_BIT_FIRST = "@qdp.high_bit_first"
 _DIGITS = "[0-9][0-9_]*"
 # Qiskit allows all of Unicode's Greek block in a name, and some of it is not `\w`.
 _TOKEN = re.compile(
@@ -28,6 +30,7 @@ _TOKEN = re.compile(
       | (?P<comment>//[^\n]*|/\*.*?\*/|\Z)
       | (?P<PHYSICAL>\$[0-9]+)
       | (?P<STRING>"[^"\n]*"|'[^'\n]*')
+      | (?P<ANNOTATION>{re.escape(HIGH_BIT_FIRST)})(?=[ \t]*\n)
       | (?P<symbol>/\*|\+\+|->|\#pragma|(?:\*\*|<<|>>|[-+*/%=!<>])=?|.)
     )""",
     re.VERBOSE | re.DOTALL,

@@ -9,6 +9,7 @@ from qdp.circuits import limits
 from qdp.circuits.angles import Angle, Expression, in_order
 from qdp.circuits.gates import Gate, GateSequence
 from qdp.circuits.qasm.standard import CONTROLLED, DEFINITIONS
+from qdp.circuits.qasm.tokens import HIGH_BIT_FIRST
 from qdp.circuits.qasm.values import FUNCTIONS
 from qdp.errors import SpecError
 
@@ -46,6 +47,7 @@ def write(sequence: GateSequence) -> str:
         feature = "features[{}]"
         lines.append(f"input array[float[64], {sequence.features}] features;")
     lines += [definition for name, definition in DEFINITIONS.items() if name in used]
+    lines += [HIGH_BIT_FIRST] * sequence.high_bit_first
     lines.append(f"qubit[{sequence.qubits}] q;")
     angles = _Angles([angle for gate in sequence.gates for angle in gate.angles], feature)
     lines += angles.declarations

@@ -61,7 +61,7 @@ def read_states(
     region: str | None = None,
     ray_options: dict[str, Any] | None = None,
 ) -> ray.data.Dataset:
-    """A row for each state, in `column`, beside the columns of `Dataset.rows`. See `as_complex`."""
+    """Each row's state or measurements in `column`, beside the columns of `Dataset.rows`. See `as_complex`."""
     source = _States(Committed.require(open_store(uri, Connection(endpoint, region))), column)
     session.stay_connected()
     states: ray.data.Dataset = ray.data.read_datasource(source, ray_remote_args=ray_options)
@@ -72,7 +72,7 @@ class _States(ray.data.Datasource):
     def __init__(self, output: Committed, column: str) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._read = partial(_read_shard, output, column)
-        self._row_bytes = output.manifest.states.row_bytes
+        self._row_bytes = output.manifest.result.row_bytes
         self._receipts = [receipt for receipt in output.receipts() if receipt.rows]
 
     def estimate_inmemory_data_size(self) -> int:
@@ -95,7 +95,7 @@ class _States(ray.data.Datasource):
 
 def _read_shard(output: Committed, column: str, receipt: Receipt) -> Iterator[pa.Table]:
     store, manifest, result = output.store, output.manifest, result_in(output)
-    rows, step = fetch_table(store, receipt.sidecar).read(), max(1, _BLOCK_BYTES // manifest.states.row_bytes)
+    rows, step = fetch_table(store, receipt.sidecar).read(), max(1, _BLOCK_BYTES // manifest.result.row_bytes)
     if column in rows.column_names:
         raise InputError(f"The output has a kept column called {column!r}. Choose another name with column=.")
     for start in range(0, receipt.rows, step):

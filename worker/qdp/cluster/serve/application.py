@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from qdp.cluster.session import device_given
 from qdp.dataset.reader import Dataset
 from qdp.errors import InputError, SpecError
 from qdp.format.committed import Committed
+from qdp.results.measured import Measured
 from qdp.spec.quantity import rough_size
 from qdp.storage import Connection, open_store
 
@@ -47,8 +49,9 @@ def deploy(encoder: type["Encoder"], settings: Settings) -> serve.Application:
 def open_output(settings: Settings) -> Committed:
     connection = Connection(settings.storage.endpoint, settings.storage.region).overridden_by_environment()
     output = Committed.require(open_store(settings.uri, connection))
-    if (size := output.manifest.states.row_bytes) > settings.max_response_size:
-        raise SpecError(f"maxResponseSize: one state alone takes {rough_size(size)}. Raise it.")
+    if (size := output.manifest.result.row_bytes) > settings.max_response_size:
+        what = "row" if output.manifest.columns else "state"
+        raise SpecError(f"maxResponseSize: one {what} alone takes {rough_size(size)}. Raise it.")
     return output
 
 
@@ -57,6 +60,9 @@ class Encoder:
         self._settings = settings
         self._dataset = Dataset(open_output(settings), str(device_given(settings.device)))
         self._manifest, self._preparer = self._dataset.manifest, self._dataset.preparer
+        self._observables = self._dataset.observables or []
+        #: One request is simulated at a time, on all cores, since each may need the memory of a whole state.
+        self._measuring = threading.Lock()
         # The plan is read and the kernels are compiled before the replica counts as ready.
         steps, width = self._preparer.fitted, self._preparer.width
         with contextlib.suppress(InputError):  # For a circuit, any row may be a bad one.
@@ -72,9 +78,24 @@ class Encoder:
         given = bodies.kind_of(body, request.headers.get("content-type", ""))
         accepted = [kind for kind in (JSON, NPY) if kind in request.headers.get("accept", "")]
         wanted = accepted[0] if len(accepted) == 1 else given
-        states = await self.encode_together(await asyncio.to_thread(self._prepare, body, given, wanted))
-        content = await asyncio.to_thread(bodies.render, states, wanted)
-        return Response(content, media_type=wanted, headers={"Qdp-Manifest": self._dataset.output.digest})
+        features = await asyncio.to_thread(self._prepare, body, given, wanted)
+        headers = {"Qdp-Manifest": self._dataset.output.digest}
+        if isinstance(result := self._dataset.result, Measured):
+            # Alone, since shots go by a row's place in its request, and simulating may yet find a bad row.
+            content, headers["Qdp-Truncation"] = await asyncio.to_thread(
+                self._measure, result, features, wanted
+            )
+        else:
+            content = await asyncio.to_thread(bodies.render, await self.encode_together(features), wanted)
+        return Response(content, media_type=wanted, headers=headers)
+
+    def _measure(self, result: Measured, features: NDArray[Any], wanted: str) -> tuple[bytes, str]:
+        """The body, and the largest bound on the error of truncation."""
+        device = self._dataset.device
+        with self._measuring:
+            values, bounds = result.with_bounds(device.put(features), device)
+        content = bodies.render_measurements(device.fetch(values), self._observables, bounds, wanted)
+        return content, repr(float(bounds.max()))
 
     async def _body(self, request: Request) -> bytes:
         limit, body = self._settings.max_request_size, bytearray()
@@ -99,15 +120,15 @@ class Encoder:
         return bytes(body)
 
     def _prepare(self, body: bytes, given: str, wanted: str) -> NDArray[Any]:
-        settings, states = self._settings, self._manifest.states
+        settings, states = self._settings, self._manifest.result
         features = self._preparer.prepare(bodies.parse(body, given, settings.max_rows))
         size = bodies.response_size(len(features) * states.width, np.dtype(states.dtype), wanted)
         if size > settings.max_response_size:
             advice = f", or ask for .npy with `Accept: {NPY}`" if wanted == JSON else ""
             raise HTTPException(
                 413,
-                f"The states would take up to {size:,} bytes, and the limit is {settings.max_response_size:,} "
-                f"(maxResponseSize). Send fewer rows{advice}.",
+                f"The {'measurements' if self._observables else 'states'} would take up to {size:,} bytes, and the "
+                f"limit is {settings.max_response_size:,} (maxResponseSize). Send fewer rows{advice}.",
             )
         return features
 
@@ -138,6 +159,8 @@ class Encoder:
             "maxResponseSize": settings.max_response_size,
             "maxReadSeconds": settings.max_read_seconds,
         }
+        if self._observables:
+            description |= {"measure": self._manifest.spec["measure"], "observables": self._observables}
         return JSONResponse(description)
 
 

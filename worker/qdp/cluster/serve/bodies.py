@@ -54,6 +54,13 @@ def render(states: NDArray[Any], kind: str) -> bytes:
     return json.dumps(about | parts, separators=(",", ":")).encode()
 
 
+def render_measurements(values: NDArray[Any], names: list[str], bounds: NDArray[Any], kind: str) -> bytes:
+    if kind == NPY:
+        return render(values, kind)
+    document = {"observables": names, "dtype": values.dtype.name, "values": values.tolist()}
+    return json.dumps(document | {"truncation": bounds.tolist()}, separators=(",", ":")).encode()
+
+
 def _from_json(body: bytes) -> list[Any]:
     try:
         document = json.loads(body)

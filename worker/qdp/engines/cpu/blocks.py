@@ -117,9 +117,9 @@ def _mix_vectors(here: Any, there: Any, free: int, near: int, a: Any, b: Any, c:
         if not k:
             return
     while True:
-        x, y = read(here, k), _flipped(read(there, k), near)
+        x, y = read(here, k), flipped_parts(read(there, k), near)
         write(here, k, _dot(a, x, b, y))
-        write(there, k, _flipped(_dot(c, x, d, y), near))
+        write(there, k, flipped_parts(_dot(c, x, d, y), near))
         k = (k - free) & free
         if not k:
             return
@@ -130,7 +130,7 @@ def _mix_lanes(here: Any, free: int, near: int, own: Any, other: Any) -> None:
     k = 0
     while near:
         x = read(here, k)
-        write(here, k, _dot(own, x, other, _flipped(x, near)))
+        write(here, k, _dot(own, x, other, flipped_parts(x, near)))
         k = (k - free) & free
         if not k:
             return
@@ -144,7 +144,7 @@ def _mix_lanes(here: Any, free: int, near: int, own: Any, other: Any) -> None:
 
 
 @step
-def _flipped(z: Any, mask: int) -> Any:
+def flipped_parts(z: Any, mask: int) -> Any:
     return flipped(z[0], mask), flipped(z[1], mask)
 
 

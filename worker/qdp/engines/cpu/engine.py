@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp import machine
+from qdp.circuits.cones import Cones
 from qdp.devices import CPU
-from qdp.engines.cpu import amplitude, circuit, phase_circuit, product
+from qdp.engines import cones
+from qdp.engines.cpu import amplitude, circuit, phase_circuit, product, readout
 from qdp.engines.cpu.simd import aligned_empty
 from qdp.engines.cpu.threads import THIS_THREAD, Threads
 from qdp.engines.cpu.trigonometry import cos_sin
-from qdp.maps.recipes import Amplitude, ArrayMath, Gates, PhaseCircuit, Product, Recipe
+from qdp.maps.recipes import Amplitude, ArrayMath, Gates, PhaseCircuit, Product, Recipe, WholeState
 
 #: A chunk's recipe stays in the cache, and its states take long enough to hide the cost of a Python call.
 _RECIPE_BYTES = 2 << 20
@@ -26,6 +28,10 @@ _SHARED_STATE_BYTES = 16 << 20
 _STREAM_BYTES = 8 << 20
 #: A chunk's recipe and the largest scratch state.
 _THREAD_BYTES = 5 << 20
+#: States that are only measured are made this many bytes at a time, so that they stay in the second cache.
+_MEASURED_BYTES = 1 << 20
+#: The angles and the values of a chunk's light cones.
+_CONE_BYTES = 8 << 20
 _MATH = ArrayMath(np, cos_sin)
 
 
@@ -63,6 +69,33 @@ class CpuEngine:
         across.spans(chunk, len(x), max(1, rows))
         return norms
 
+    def measure(self, x: NDArray[Any], what: WholeState | Cones, out: NDArray[Any]) -> None:
+        """Each thread takes its own rows, unless a state is so large that the threads should share one."""
+        is_shared = cones.widest(what) >= readout.SHARED_QUBITS
+        across, engine = (THIS_THREAD, self) if is_shared else (self._threads, _ONE_THREAD)
+
+        def task(start: int, stop: int) -> None:
+            if isinstance(what, Cones):
+                angles = what.angles.values(x[start:stop])
+                cones.measure(what, angles, engine._measure_states, out[start:stop], np)
+            else:
+                engine._measure_states(x[start:stop], what, out[start:stop])
+
+        row_bytes = cones.row_bytes(what) if isinstance(what, Cones) else 1
+        least = max(1, _TASK_BYTES // (8 * cones.amplitudes(what)))
+        share = len(x) if across.count == 1 else max(least, len(x) // (4 * across.count))
+        across.spans(task, len(x), max(1, min(share, 1024 * least, _CONE_BYTES // row_bytes)))
+
+    def _measure_states(self, x: NDArray[Any], what: WholeState, out: NDArray[Any]) -> None:
+        size, dtype = 1 << what.qubits, np.result_type(out.dtype, np.complex64)
+        row_bytes = size * dtype.itemsize + 16 * len(what.readout.sums.terms)
+        step = min(len(x), 1 << (_MEASURED_BYTES // row_bytes or 1).bit_length() - 1)
+        states = aligned_empty(step * size, dtype).reshape(step, size)
+        reader = readout.Reader(what.readout, states, self._threads)
+        for start in range(0, len(x), step):
+            self.encode(rows := x[start : start + step], what.recipe, states[: len(rows)])
+            reader.write(out[start : start + step])
+
     def lane_memory(self, size: int) -> int:
         return size + _THREAD_BYTES
 
@@ -80,3 +113,9 @@ class CpuLane:
 
     def encode(self, x: NDArray[Any], recipe: Recipe, out: NDArray[Any]) -> NDArray[np.float64] | None:
         return self.engine.encode(x, recipe, out)
+
+    def measure(self, x: NDArray[Any], what: WholeState | Cones, out: NDArray[Any]) -> None:
+        self.engine.measure(x, what, out)
+
+
+_ONE_THREAD = CpuEngine(1)

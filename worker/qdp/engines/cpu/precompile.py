@@ -5,9 +5,12 @@ import itertools
 import numpy as np
 
 from qdp.circuits.gates import GateSequence
+from qdp.circuits.readout import Readout
 from qdp.engines.cpu import CpuEngine
+from qdp.engines.cpu.shots import draw
 from qdp.maps import feature_map
 from qdp.maps.circuit import Circuit
+from qdp.maps.recipes import WholeState
 from qdp.spec.encoding import Encoding
 from qdp.spec.methods import ITEM_SIZE, METHODS
 
@@ -30,6 +33,12 @@ def main() -> None:
     # One kernel for each precision runs every circuit.
     for dtype in ("complex64", "complex128"):
         engine.encode(np.ones((1, 0)), Circuit(GateSequence(1, 0, [])).recipe, np.empty((1, 2), dtype))
+    for dtype, readout in itertools.product(("f4", "f8"), (Readout((((0, "X"),),)), Readout(marginal=(0,)))):
+        values = np.empty((1, readout.width), dtype)
+        engine.measure(
+            np.ones((1, 0)), WholeState(Circuit(GateSequence(1, 0, [])).recipe, 1, readout), values
+        )
+        draw(values, 1, 0, "", np.zeros(1, np.int64), bool(readout.marginal))
 
 
 if __name__ == "__main__":

@@ -124,6 +124,31 @@ def interleaved(real: Any, imaginary: Any) -> Definition:
 
 
 @define
+def apart(first: Any, second: Any) -> Definition:
+    """The reverse of `interleaved`."""
+
+    def instructions(builder: Any, a: Any, b: Any) -> Any:
+        pair = ir.ArrayType(a.type, 2)(ir.Undefined)
+        for part in (0, 1):
+            pair = builder.insert_value(pair, shuffled(builder, a, b, range(part, 2 * first.count, 2)), part)
+        return pair
+
+    return types.UniTuple(first, 2), instructions
+
+
+@define
+def lane_sum(vector: Any) -> Definition:
+    """The sum of a vector's numbers, added in pairs."""
+
+    def instructions(builder: Any, v: Any) -> Any:
+        while half := v.type.count // 2:
+            v = builder.fadd(*(shuffled(builder, v, v, range(start, start + half)) for start in (0, half)))
+        return builder.extract_element(v, INT(0))
+
+    return vector.dtype, instructions
+
+
+@define
 def transpose(pointer: Any) -> Definition:
     """Transpose, in place, a square of as many vectors as a vector has lanes."""
     count = _count(pointer)

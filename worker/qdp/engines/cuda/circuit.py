@@ -32,7 +32,7 @@ def write(program: Program, x: Array, out: Array) -> None:
     # Sent with each call, since memory that one stream allocated may not be freed while another reads it.
     blocks, branches, factor_angles = map(xp.asarray, tables[1:4])
     terms = xp.asarray(tables.factor_terms.view(np.complex128).astype(out.dtype))
-    cos, sin = _cos_sin(program.angles, x)
+    _, cos, sin = angles(program.angles, x)
     flags = {"DOUBLE": out.itemsize == 16, "REAL": False, "HELD": held}
 
     for number, (first_block, end_block, first_branch, end_branch, *masks) in enumerate(
@@ -54,7 +54,8 @@ def write(program: Program, x: Array, out: Array) -> None:
         del entries, stage, arguments  # Back to the pool before the next stage takes its own.
 
 
-def _cos_sin(table: AngleTable, x: Array) -> tuple[Array, Array]:
+def angles(table: AngleTable, x: Array) -> tuple[Array, Array, Array]:
+    """Every value of the table, and the cosines and the sines of its angles. The last axis of each is the rows."""
     xp = cuda.xp()
     values, cos, sin = (
         xp.empty((count, len(x)), np.float64) for count in (table.size, *[len(table.slots)] * 2)
@@ -63,4 +64,4 @@ def _cos_sin(table: AngleTable, x: Array) -> tuple[Array, Array]:
     arguments = (x, np.uint64(len(x)), np.int32(x.shape[1]), *tables, values, cos, sin)
     flags = {"DOUBLE": True, "REAL": False, "INPUT": "double" if x.itemsize == 8 else "float"}
     launch.run("angles.cu", "angles", len(x), arguments, flags)
-    return cos, sin
+    return values, cos, sin

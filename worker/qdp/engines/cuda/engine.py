@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qdp.circuits.cones import Cones
 from qdp.devices import Array, Gpu, cuda
-from qdp.engines.cuda import circuit, launch
+from qdp.engines import cones
+from qdp.engines.cuda import circuit, launch, readout
 from qdp.errors import SpecError
-from qdp.maps.recipes import Amplitude, ArrayMath, Gates, Product, Recipe
+from qdp.maps.recipes import Amplitude, ArrayMath, Gates, Product, Recipe, WholeState
 
 #: Bytes of temporary arrays that one call holds at a time, unless a single row needs more.
 SCRATCH = 128 << 20
@@ -33,6 +35,26 @@ class CudaEngine:
             # CuPy builds other kernels for a single row, whose arrays have fewer dimensions.
             with cuda.compile_once((recipe.name, qubits, x.dtype, out.dtype, len(x) == 1)):
                 return _encode_in_chunks(x, recipe, out)
+
+    def measure(self, x: Array, what: WholeState | Cones, out: Array) -> None:
+        with self.device.use():
+            launch.check_array("out", out, ("float32", "float64"))
+            with cuda.compile_once(("measure", type(what).__name__, x.dtype, out.dtype, len(x) == 1)):
+                if isinstance(what, WholeState):
+                    self._measure_states(x, what, out)
+                    return
+                launch.check_array("features", x, ("float32", "float64"))
+                for rows in _chunks(len(x), cones.row_bytes(what)):
+                    angles, _, _ = circuit.angles(what.angles, x[rows])
+                    cones.measure(what, angles, self._measure_states, out[rows], cuda.xp())
+
+    def _measure_states(self, x: Array, what: WholeState, out: Array) -> None:
+        size, dtype = 1 << what.qubits, np.result_type(out.dtype, np.complex64)
+        for rows in _chunks(len(x), size * dtype.itemsize + readout.row_bytes(what.readout, what.qubits)):
+            states = cuda.xp().empty((len(x[rows]), size), dtype)
+            self.encode(x[rows], what.recipe, states)
+            out[rows] = readout.values(states, what.readout)
+            del states  # Back to the pool before the next chunk takes its own.
 
     def lane_memory(self, size: int) -> int:
         # States; features, twice as large when float64 becomes float32; norms; temporary arrays.
@@ -69,6 +91,13 @@ class CudaLane:
             states.get(out=out, stream=self._stream, blocking=False)
             self._stream.synchronize()
         return norms
+
+    def measure(self, x: NDArray[Any], what: WholeState | Cones, out: NDArray[Any]) -> None:
+        with self._engine.device.use(), self._stream:
+            values = self._states[: out.nbytes].view(out.dtype).reshape(out.shape)
+            self._engine.measure(cuda.to_device(x), what, values)
+            values.get(out=out, stream=self._stream, blocking=False)
+            self._stream.synchronize()
 
 
 def _encode_in_chunks(x: Array, recipe: Recipe, out: Array) -> Array | None:

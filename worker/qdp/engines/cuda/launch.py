@@ -149,6 +149,16 @@ def run(file: str, entry: str, threads: int, arguments: tuple[Any, ...], flags: 
         cuda.kernel(*variant)((-(-threads // BLOCK),), (BLOCK,), arguments)
 
 
+def pairwise_sum(parts: Array) -> Array:
+    """The sum along the second axis, whose length is a power of two.
+
+    CuPy's sum() picks its order from the array's shape, so a row's last bits would depend on its batch.
+    """
+    while half := parts.shape[1] // 2:
+        parts = parts[:, :half] + parts[:, half:]
+    return parts[:, 0]
+
+
 def _normalize(x: Array, out: Array, pad: float, pad_step: int, boosts: Array | None = None) -> Array:
     """Write the states and return each row's sum of squares. Rows with a boost of 1 are left out."""
     rows, size = out.shape
@@ -162,11 +172,7 @@ def _normalize(x: Array, out: Array, pad: float, pad_step: int, boosts: Array | 
 
     if size <= _TILE:
         return sweep("WHOLE", cuda.xp().empty(rows, np.float64))
-    sums = sweep("MEASURE", cuda.xp().empty((rows, size // _TILE), np.float64))
-    # CuPy's sum() picks its order from the array's shape, so a row's last bits would depend on its batch.
-    while half := sums.shape[1] // 2:
-        sums = sums[:, :half] + sums[:, half:]
-    return sweep("SCALE", sums.reshape(rows))
+    return sweep("SCALE", pairwise_sum(sweep("MEASURE", cuda.xp().empty((rows, size // _TILE), np.float64))))
 
 
 def _turns(x: Array, counts: Array | None, scale: float, out: Array, **flags: bool) -> Array:

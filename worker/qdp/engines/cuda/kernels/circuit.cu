@@ -39,14 +39,6 @@ coefficients(const Branch* __restrict__ branches, int branch_count, const int* _
   entries[branch.second_entry] = {d, c};
 }
 
-// The low bits of a number, moved to the set bits of a mask.
-__device__ __forceinline__ unsigned spread(unsigned number, unsigned mask) {
-  unsigned result = 0;
-  for (; number; number >>= 1, mask &= mask - 1)
-    if (number & 1) result |= mask & -mask;
-  return result;
-}
-
 __device__ __forceinline__ unsigned entry_of(const Block& block, unsigned index) {
   return block.entry + !!(index & block.keys[0]) + 2 * !!(index & block.keys[1]) + 4 * !!(index & block.keys[2]);
 }

@@ -24,3 +24,11 @@ __device__ __forceinline__ amp operator*(amp a, amp b) {
 #endif
 
 __host__ __device__ constexpr int clamp(int x, int lo, int hi) { return x < lo ? lo : x > hi ? hi : x; }
+
+// The low bits of a number, moved to the set bits of a mask.
+__device__ __forceinline__ unsigned spread(unsigned number, unsigned mask) {
+  unsigned result = 0;
+  for (; number; number >>= 1, mask &= mask - 1)
+    if (number & 1) result |= mask & -mask;
+  return result;
+}

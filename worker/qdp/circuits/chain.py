@@ -1,0 +1,138 @@
+"""Compiles a circuit into the steps that a matrix product state takes, with the qubits as a chain of sites.
+
+A step is one product of one-qubit matrices, or the sum of two such products. A sum doubles each bond between its
+first site and its last, however far apart those are, so no swaps are needed. All the commuting gates that one qubit
+shares with others are one step: for each of that qubit's two values along their axis, they act on the others apart.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qdp.circuits.angle_table import AngleTable
+from qdp.circuits.angles import Angle
+from qdp.circuits.fusion import Factor
+from qdp.circuits.gates import GATES, PAULIS, Gate
+from qdp.circuits.readout import Readout
+from qdp.circuits.simplify import ANY_AXIS, axes
+
+Terms = NDArray[np.complex128]
+_IDENTITY = np.eye(2, dtype=np.complex128)
+
+
+class Step(NamedTuple):
+    first: int
+    last: int
+    #: The factors on each site that it touches, of which the first acts first. Their terms are (3, products, 2, 2).
+    factors: dict[int, list[Factor]]
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    qubits: int
+    angles: AngleTable
+    steps: list[Step]
+    readout: Readout
+
+
+def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
+    """For gates that are `simplified`."""
+    angles: list[Angle] = []
+    joined: dict[tuple[int, int, int], dict[int, list[Factor]]] = {}
+    for place, (gate, level) in enumerate(zip(gates, _levels(gates), strict=True)):
+        angle = len(angles) if gate.angles else -1
+        angles += [value * GATES[gate.name].scale for value in gate.angles]
+        sites, target = gate.all_qubits, gate.qubits[0]
+        if len(sites) == 1:
+            factors = joined.setdefault((level, target, -1), {target: []})
+            factors[target].append(Factor(angle, _terms(gate.name)[:, None]))
+        elif len(sites) == 2:
+            pivot, axis = min(pair for pair in axes(gate).items() if pair[1] != ANY_AXIS)
+            factors = joined.setdefault((level, pivot, -1), {pivot: [Factor(-1, _fixed(*_projectors(axis)))]})
+            values, side = tuple(value for _, value in gate.controls), sites.index(pivot)
+            factors.setdefault(sites[1 - side], []).append(
+                Factor(angle, _branches(gate.name, values, side, axis))
+            )
+        else:
+            # The identity, plus the gate's difference from it wherever the controls hold.
+            nothing = _fixed(_IDENTITY)
+            change = np.concatenate([nothing, _terms(gate.name)[:, None] - nothing], axis=1)
+            joined[level, target, place] = {target: [Factor(angle, change)]} | {
+                qubit: [Factor(-1, _fixed(_IDENTITY, np.diag([1 - value, value])))]
+                for qubit, value in gate.controls
+            }
+    steps = [(key[0], Step(min(factors), max(factors), factors)) for key, factors in sorted(joined.items())]
+    return Chain(qubits, AngleTable(angles), _from_the_left(steps), readout)
+
+
+def _levels(gates: Sequence[Gate]) -> list[int]:
+    """Gates may be applied level by level. Those on one qubit have even levels, and those of an odd level commute."""
+    axis: dict[int, str] = {}
+    # For each qubit, the least level for another gate along its present axis, and the highest level in use.
+    floor: dict[int, int] = defaultdict(int)
+    top: dict[int, int] = defaultdict(int)
+    levels = []
+    for gate in gates:
+        on = axes(gate)
+        turned = [qubit for qubit, along in on.items() if along == ANY_AXIS or along != axis.get(qubit)]
+        if len(on) == 1:
+            level = top[gate.qubits[0]] + top[gate.qubits[0]] % 2
+        else:
+            level = max(top[qubit] + 1 if qubit in turned else floor[qubit] for qubit in on) | 1
+        for qubit in turned:
+            axis[qubit], floor[qubit] = on[qubit], level if len(on) == 1 else top[qubit] + 1
+        for qubit in on:
+            top[qubit] = max(top[qubit], level)
+        levels.append(level)
+    return levels
+
+
+def _from_the_left(steps: list[tuple[int, Step]]) -> list[Step]:
+    """Each step comes as soon as the sites that it waits for have been reached.
+
+    So the left end of the chain goes through the whole circuit first, and a circuit whose bonds grow too large
+    fails there, before any work has been spent on the rest.
+    """
+    reached: dict[int, int] = defaultdict(int)
+    ranked: list[tuple[int, Step]] = []
+    for _, level in itertools.groupby(steps, lambda pair: pair[0]):
+        start = len(ranked)
+        ranked += [(max(step.last, *(reached[site] for site in step.factors)), step) for _, step in level]
+        for reach, step in ranked[start:]:
+            for site in step.factors:
+                reached[site] = max(reached[site], reach)
+    return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _terms(name: str) -> Terms:
+    return np.asarray(GATES[name].terms, np.complex128)
+
+
+def _fixed(*matrices: NDArray[np.generic]) -> Terms:
+    terms = np.zeros((3, len(matrices), 2, 2), np.complex128)
+    terms[0] = matrices
+    return terms
+
+
+def _projectors(axis: str) -> Terms:
+    return np.array([(_IDENTITY + sign * PAULIS[axis]) / 2 for sign in (1, -1)])
+
+
+@functools.cache
+def _branches(name: str, controls: tuple[int, ...], side: int, axis: str) -> Terms:
+    """What a gate on two qubits does to one of them, for each value along `axis` of the other, which is `side`."""
+    whole = _terms(name)
+    for value in controls:
+        on = np.diag([1 - value, value])
+        whole = np.kron(whole, on) + np.kron(_fixed(_IDENTITY)[:, 0], _IDENTITY - on)
+    # The gate's first qubit, which is its control if it has one, is the low bit.
+    traced: Terms = np.einsum(
+        ("taibj,sji->tsab", "tiajb,sji->tsab")[side], whole.reshape(3, 2, 2, 2, 2), _projectors(axis)
+    )
+    return traced

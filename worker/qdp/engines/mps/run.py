@@ -1,0 +1,194 @@
+"""Takes rows through a chain's steps as matrix product states, and bounds what truncation does to their values.
+
+A cut that loses the weight w turns the state by the angle arcsin(sqrt(w)). Gates keep angles, so the state ends within
+the sum of those angles of the true one, and no expectation or probability is wrong by more than twice that sum.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from qdp import machine
+from qdp.bad_rows import BadRows, Fault
+from qdp.circuits.chain import Chain, Step
+from qdp.circuits.fusion import Factor
+from qdp.engines.cpu.threads import THIS_THREAD, Threads
+from qdp.engines.cpu.trigonometry import cos_sin
+from qdp.engines.mps import readout
+from qdp.engines.mps.state import Complex, Floats, States, UnequalRowsError
+
+#: Bonds up to this size cost less to carry than to factorise.
+FREE_BOND = 8
+#: A batch whose tensors outgrow this is halved.
+BATCH_BYTES = 32 << 20
+_MOST_ROWS = 1024
+
+
+class Limits(NamedTuple):
+    tolerance: float
+    max_bond: int
+
+
+class Outcome(NamedTuple):
+    #: (rows, values). Those of a bad row mean nothing.
+    values: Floats
+    #: For each row, the most by which truncation may have changed any of its values.
+    bounds: Floats
+    bad: BadRows
+
+
+@dataclass
+class Batch:
+    """Rows that have come equally far, with equal bonds."""
+
+    rows: NDArray[np.intp]
+    states: States
+    #: The next step, and the number of those from there on that join sites.
+    step: int
+    joins_left: int
+    size: int = 0
+
+    def of_rows(self, chosen: NDArray[Any]) -> "Batch":
+        rows = self.rows[chosen]
+        size = self.size // len(self.rows) * len(rows)
+        return replace(self, rows=rows, states=self.states.of_rows(chosen), size=size)
+
+
+def measure(chain: Chain, x: NDArray[Any], limits: Limits, memory: int, stop_early: bool = False) -> Outcome:
+    """`memory` is what one row is expected to need. With `stop_early`, rows after a bad one may be left undone."""
+    outcome = Outcome(np.zeros((len(x), chain.readout.width)), np.zeros(len(x)), {})
+    threads = _threads() if _threads().count * memory <= machine.available_memory() // 2 else THIS_THREAD
+
+    def task(start: int, stop: int) -> None:
+        if not (stop_early and outcome.bad):
+            part = Run(chain, x[start:stop], limits).finish(stop_early)
+            outcome.values[start:stop], outcome.bounds[start:stop] = part.values, part.bounds
+            outcome.bad.update({start + row: fault for row, fault in part.bad.items()})
+
+    row_bytes = (
+        8 * (chain.angles.size + 3 * len(chain.angles.slots) + chain.readout.width) + 512 * chain.qubits
+    )
+    threads.spans(
+        task, len(x), max(1, min(_MOST_ROWS, BATCH_BYTES // row_bytes, -(-len(x) // threads.count)))
+    )
+    return outcome
+
+
+class Run:
+    """Some rows on their way through a chain. A row's result depends on that row alone, to the last bit."""
+
+    def __init__(self, chain: Chain, x: NDArray[Any], limits: Limits) -> None:
+        self._chain, self._limits = chain, limits
+        self._cos, self._sin = cos_sin(chain.angles.values(x)[chain.angles.slots])
+        self._outcome = Outcome(np.zeros((len(x), chain.readout.width)), np.zeros(len(x)), {})
+
+    def finish(self, stop_early: bool = False, watch: Callable[[Batch, Step], None] | None = None) -> Outcome:
+        """`watch` is called after each step that joins sites, unless it was fatal. It may raise to end the run."""
+        chain, count = self._chain, len(self._outcome.bounds)
+        joins = sum(step.first < step.last for step in chain.steps)
+        waiting = [Batch(np.arange(count), States.zeros(count, chain.qubits), 0, joins)]
+        with _one_blas_thread():
+            while waiting and not (stop_early and self._outcome.bad):
+                batch = waiting.pop()
+                if batch.step == len(chain.steps):
+                    self._outcome.values[batch.rows] = readout.values(batch.states.tensors, chain.readout)
+                    continue
+                step = chain.steps[batch.step]
+                waiting += reversed(self._advance(batch, step))
+                if watch and waiting and step.first < step.last:
+                    watch(batch, step)
+        return self._outcome
+
+    def _advance(self, batch: Batch, step: Step) -> list[Batch]:
+        """Take one step, or else divide the batch so that its parts can. Returns the batches that go on."""
+        states, (first, last, factors), rows = batch.states, step, batch.rows
+        if batch.size > BATCH_BYTES and len(rows) > 1:
+            return [batch.of_rows(half) for half in np.array_split(np.arange(len(rows)), 2)]
+        matrices = {site: self._product(on_site, rows) for site, on_site in factors.items()}
+        if first == last:
+            states.turn(first, matrices[first][:, 0])
+            batch.step += 1
+            return [batch]
+        tolerance, max_bond = self._limits
+        must_cut, bounds = 2 * states.bond(first, last) > min(FREE_BOND, max_bond), self._outcome.bounds
+        if must_cut:
+            states.centre_on(first, last)
+        before, ends = states.tensors[first : last + 1], (states.left, states.right)
+        states.branch(first, last, matrices)
+        if must_cut:
+            # Half of the tolerance is spread over the steps. The rest is kept for cuts that `max_bond` forces.
+            allowed = np.maximum(tolerance / 2 - bounds[rows], 0) / (2 * batch.joins_left)
+            try:
+                lost = states.compress(first, last, allowed * allowed, max_bond)
+            except UnequalRowsError as error:
+                states.tensors[first : last + 1], (states.left, states.right) = before, ends
+                return [batch.of_rows(error.sizes == size) for size in np.unique(error.sizes)]
+            bounds[rows] += 2 * np.arcsin(np.sqrt(np.minimum(lost, 1)))
+        batch.size += sum(
+            new.nbytes - old.nbytes for new, old in zip(states.tensors[first : last + 1], before, strict=True)
+        )
+        batch.step, batch.joins_left = batch.step + 1, batch.joins_left - 1
+        if not (failed := bounds[rows] > tolerance).any():
+            return [batch]
+        for row in rows[failed].tolist():
+            self._outcome.bad[row] = Fault(
+                None,
+                f"its matrix product state needs a bond larger than {max_bond:,} (simulator.maxBond) to keep within "
+                f"the tolerance of {tolerance:g} (simulator.tolerance)",
+            )
+        return [] if failed.all() else [batch.of_rows(~failed)]
+
+    def _product(self, factors: list[Factor], rows: NDArray[np.intp]) -> Complex:
+        """(rows, products, 2, 2)."""
+        return functools.reduce(np.matmul, (self._matrices(factor, rows) for factor in reversed(factors)))
+
+    def _matrices(self, factor: Factor, rows: NDArray[np.intp]) -> Complex:
+        if factor.angle < 0:
+            return np.repeat(factor.terms[:1], len(rows), axis=0)
+        fixed, with_cos, with_sin = factor.terms.view(np.float64)
+        cos, sin = (values[factor.angle, rows, None, None, None] for values in (self._cos, self._sin))
+        matrices: Complex = (fixed + cos * with_cos + sin * with_sin).view(np.complex128)
+        return matrices
+
+
+@functools.cache
+def _threads() -> Threads:
+    return Threads(machine.usable_cores())
+
+
+class _BlasLimit:
+    """Rows are shared among our threads, and BLAS's own would change a result's last bits with the machine's size.
+
+    The setting belongs to the process, so the first thread to come sets it and the last to leave puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, contextlib.ExitStack()
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+_one_blas_thread = _BlasLimit()

@@ -1,0 +1,69 @@
+"""Estimates of the nanoseconds that one core takes to measure a row in each way.
+
+They choose the way and size the shards, so they depend on the circuit alone, and never on the machine or the device.
+They are fitted to one server core, and are good to a factor of about three.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qdp.circuits.chain import Chain
+from qdp.circuits.cones import Cone
+from qdp.circuits.readout import Readout
+from qdp.engines.mps.run import FREE_BOND
+
+#: Past this, a bond is too large for any machine, and larger numbers would only overflow.
+_MOST_DOUBLINGS = 40
+
+
+def of_state(qubits: int, gates: int, columns: int, readout: Readout) -> float:
+    """`columns` is the number of the readout's values that are taken from this state."""
+    reading = 1.0 if readout.marginal else 0.03 * columns
+    return 30 + 8 * gates + 2 * columns + 2.0**qubits * (0.3 + 0.025 * gates + reading)
+
+
+def of_cone(cone: Cone, readout: Readout) -> float:
+    return of_state(min(len(cone.qubits), _MOST_DOUBLINGS), len(cone.gates), len(cone.columns), readout)
+
+
+def of_shots(shots: int | None, columns: int, marginal_qubits: int) -> float:
+    return 100 * columns + shots / 16 * (marginal_qubits or columns) if shots else 0
+
+
+def of_doubling(bonds: NDArray[np.float64]) -> float:
+    """Of one step across bonds that then have these sizes, before they are cut."""
+    return float(np.where(bonds <= FREE_BOND, 600, 25_000 + bonds * bonds * (250 + 2.2 * bonds)).sum())
+
+
+class Bonds:
+    """How large a chain's bonds can grow. Bond k lies between the sites k and k + 1."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.chain, sites = chain, np.arange(1, chain.qubits)
+        #: No state needs more than the amplitudes on a bond's shorter side.
+        self.most = 2.0 ** np.minimum(np.minimum(sites, sites[::-1]), _MOST_DOUBLINGS)
+        #: How many steps cross each bond.
+        self.doublings = np.zeros(len(sites))
+        for step in chain.steps:
+            self.doublings[step.first : step.last] += 1
+        #: With these, no row is truncated.
+        self.exact = np.minimum(self.most, 2.0 ** np.minimum(self.doublings, _MOST_DOUBLINGS))
+
+    def nanoseconds(self, largest: float) -> float:
+        """Of a row whose bonds grow no larger than this."""
+        bonds, ceiling, total = np.ones(len(self.most)), np.minimum(self.most, largest), 0.0
+        for first, last, _ in self.chain.steps:
+            total += 600 + (of_doubling(2 * bonds[first:last]) if first < last else 0)
+            bonds[first:last] = np.minimum(2 * bonds[first:last], ceiling[first:last])
+        readout = self.chain.readout
+        crossings = 2 * self.chain.qubits + sum(pauli[-1][0] - pauli[0][0] + 1 for pauli in readout.paulis)
+        if readout.marginal:
+            crossings += sum(
+                2 ** sum(q <= site for q in readout.marginal) for site in range(max(readout.marginal) + 1)
+            )
+        return total + crossings * (600 + 0.5 * float((bonds**3).sum()) / self.chain.qubits)
+
+    def memory(self, largest: float) -> int:
+        """The bytes of a row's tensors and environments, and of the work on its largest bond."""
+        squares = np.minimum(self.exact, largest) ** 2
+        return int(48 * squares.sum() + 2048 * squares.max(initial=1))
