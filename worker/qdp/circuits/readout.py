@@ -21,7 +21,7 @@ class Sums(NamedTuple):
     first is the squared norm, by which every value is divided.
     """
 
-    terms: NDArray[np.uint32]
+    terms: NDArray[np.int32]
     #: For each value, twice the number of its term, plus 1 if it takes the imaginary part.
     picks: NDArray[np.int64]
     #: What that part is multiplied by.
@@ -48,15 +48,15 @@ class Readout:
     @functools.cached_property
     def sums(self) -> Sums:
         if self.marginal:
-            terms = np.zeros((1 + self.width, 4), np.uint32)
+            terms = np.zeros((1 + self.width, 4), np.int32)
             for bit, qubit in enumerate(self.marginal):
                 terms[1:, FIXED] |= 1 << qubit
-                terms[1:, WANTED] |= (np.arange(self.width, dtype=np.uint32) >> bit & 1) << qubit
+                terms[1:, WANTED] |= (np.arange(self.width, dtype=np.int32) >> bit & 1) << qubit
             return Sums(terms, np.arange(2, 2 * len(terms), 2), np.ones(self.width))
         wanted, parts, factors = zip(*map(_term_of, self.paulis), strict=True)
         places = {term: place for place, term in enumerate(sorted({(0, 0, 0, 0), *wanted}))}
         picks = [2 * places[term] + part for term, part in zip(wanted, parts, strict=True)]
-        return Sums(np.array(list(places), np.uint32), np.array(picks), np.array(factors))
+        return Sums(np.array(list(places), np.int32), np.array(picks), np.array(factors))
 
 
 def _term_of(pauli: Pauli) -> tuple[tuple[int, int, int, int], int, float]:

@@ -52,8 +52,10 @@ class Bonds:
     def nanoseconds(self, largest: float) -> float:
         """Of a row whose bonds grow no larger than this."""
         bonds, ceiling, total = np.ones(len(self.most)), np.minimum(self.most, largest), 0.0
+        # A longer chain leaves room for fewer rows in a batch, which then share the cost of Python among fewer.
+        overhead = 600 + self.chain.qubits
         for first, last, _ in self.chain.steps:
-            total += 600 + (of_doubling(2 * bonds[first:last]) if first < last else 0)
+            total += overhead + (of_doubling(2 * bonds[first:last]) if first < last else 0)
             bonds[first:last] = np.minimum(2 * bonds[first:last], ceiling[first:last])
         readout = self.chain.readout
         crossings = 2 * self.chain.qubits + sum(pauli[-1][0] - pauli[0][0] + 1 for pauli in readout.paulis)
@@ -61,7 +63,7 @@ class Bonds:
             crossings += sum(
                 2 ** sum(q <= site for q in readout.marginal) for site in range(max(readout.marginal) + 1)
             )
-        return total + crossings * (600 + 0.5 * float((bonds**3).sum()) / self.chain.qubits)
+        return total + crossings * (overhead + 0.5 * float((bonds**3).sum()) / self.chain.qubits)
 
     def memory(self, largest: float) -> int:
         """The bytes of a row's tensors and environments, and of the work on its largest bond."""

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from qdp.circuits import stages as at
 from qdp.circuits.fusion import Program
+from qdp.circuits.readout import Readout
 from qdp.circuits.stages import Shape, lay_out
-from qdp.engines.cpu import angles, blocks
+from qdp.engines.cpu import angles, blocks, paulis
 from qdp.engines.cpu.compiler import kernel, step
 from qdp.engines.cpu.simd import advance, aligned_empty, as_reals, emit, fence, start_of
 from qdp.engines.cpu.threads import Threads
@@ -46,29 +47,17 @@ def write(program: Program, x: NDArray[Any], out: NDArray[Any], threads: Threads
         raise SpecError(
             f"features: shape {x.shape} and {out.dtype} states {out.shape} do not fit the circuit."
         )
-    lanes = WIDE_BYTES // reals.itemsize
-    if state_bytes * lanes <= _ROWS_BYTES:
-        shape = Shape(0, 0, program.qubits, _ENTRIES)
-    else:
-        run_size, tile_size = _RUN_BYTES // out.itemsize, min(state_bytes, _TILE_BYTES) // out.itemsize
-        shape = Shape(_log2(lanes), _log2(run_size), _log2(tile_size), _ENTRIES)
-    if (key := ("cpu", out.dtype)) not in program.derived:
-        *indices, terms = lay_out(program, shape)
-        program.derived[key] = (*indices, terms.astype(reals.dtype))
-    tables = program.derived[key]
+    lanes, (shape, tables) = WIDE_BYTES // reals.itemsize, _laid_out(program, reals.dtype)
     stages, tiles = len(tables[0]), 1 << program.qubits - shape.tile_qubits
-    # A tile, with room for a whole square of vectors to be transposed, and the entries.
-    vectors = (2 << shape.tile_qubits - shape.lane_qubits) + lanes + 4 * _ENTRIES
     buffers = threading.local()
 
     def run(rows: slice, stage: int, end_stage: int, tile: int, end_tile: int) -> None:
         if not hasattr(buffers, "scratch"):
-            numbers = np.zeros((table.size + 3 * len(table.slots)) * min(lanes, len(x)) + lanes)
-            buffers.scratch = numbers, aligned_empty(vectors * lanes, reals.dtype)
-        features = np.asarray(x[rows], np.float64)
-        features.flags.writeable = False  # Read-only and writable arrays would each be compiled for.
+            buffers.scratch = _scratch(program, shape, reals.dtype, len(x))
         bits, span = (shape.lane_qubits, shape.tile_qubits), (stage, end_stage, tile, end_tile)
-        _run(table.arrays, tables, features, reals[rows], buffers.scratch, *bits, *span, stream)
+        _run(
+            table.arrays, tables, _features(x[rows]), reals[rows], buffers.scratch, *bits, *span, stream, None
+        )
 
     work = state_bytes * (len(program.blocks) + 8)
     # Threads that share a state wait for each other at every stage, so they do it only if whole rows would idle them.
@@ -83,6 +72,59 @@ def write(program: Program, x: NDArray[Any], out: NDArray[Any], threads: Threads
     count = max(1, min(share, _MOST_WORK // work, _CHUNK_FEATURES // max(1, x.shape[1])))
     count += 0 if shape.lane_qubits else -count % lanes
     threads.spans(lambda start, stop: run(slice(start, stop), 0, stages, 0, tiles), len(x), count)
+
+
+def can_measure(qubits: int, readout: Readout, dtype: np.dtype[Any]) -> bool:
+    """Whether `measure` applies: to Pauli strings, in a state that is one tile."""
+    return not readout.marginal and 2 * dtype.itemsize << qubits <= _TILE_BYTES
+
+
+def measure(program: Program, x: NDArray[Any], readout: Readout, out: NDArray[Any]) -> None:
+    """out = the readout of each row of `x`, on this thread. A state is read in the tile in which it was made."""
+    if x.shape[1] < program.angles.width or out.shape != (len(x), readout.width):
+        raise SpecError(f"features: shape {x.shape} and values {out.shape} do not fit the circuit.")
+    lanes, (shape, tables) = WIDE_BYTES // out.itemsize, _laid_out(program, out.dtype)
+    stages, scratch = len(tables[0]), _scratch(program, shape, out.dtype, len(x))
+    resting = np.empty((lanes if stages > 1 and shape.lane_qubits else 0, 2 << program.qubits), out.dtype)
+    spare = (
+        aligned_empty(paulis.SCRATCH_VECTORS * lanes, out.dtype),
+        np.empty(2 * lanes * len(readout.sums.terms)),
+    )
+    count = max(1, _MOST_WORK // ((8 << program.qubits) * (len(program.blocks) + 8)))
+    for start in range(0, len(x), count):
+        rows, sizes = slice(start, start + count), (shape.lane_qubits, shape.tile_qubits, 0, stages, 0, 1)
+        reading = *readout.sums, *spare, out[rows]
+        _run(program.angles.arrays, tables, _features(x[rows]), resting, scratch, *sizes, False, reading)
+
+
+def _laid_out(program: Program, real: np.dtype[Any]) -> tuple[Shape, Any]:
+    if (key := ("cpu", real)) not in program.derived:
+        lanes, amplitude = WIDE_BYTES // real.itemsize, 2 * real.itemsize
+        shape = Shape(0, 0, program.qubits, _ENTRIES)
+        if (state_bytes := amplitude << program.qubits) * lanes > _ROWS_BYTES:
+            run_size, tile_size = _RUN_BYTES // amplitude, min(state_bytes, _TILE_BYTES) // amplitude
+            shape = Shape(_log2(lanes), _log2(run_size), _log2(tile_size), _ENTRIES)
+        *indices, terms = lay_out(program, shape)
+        program.derived[key] = shape, (*indices, terms.astype(real))
+    laid_out: tuple[Shape, Any] = program.derived[key]
+    return laid_out
+
+
+def _scratch(
+    program: Program, shape: Shape, real: np.dtype[Any], rows: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A thread's memory: for the angles, and for a tile and the entries."""
+    table, lanes = program.angles, WIDE_BYTES // real.itemsize
+    # The tile has room for a whole square of vectors to be transposed.
+    vectors = (2 << shape.tile_qubits - shape.lane_qubits) + lanes + 4 * _ENTRIES
+    numbers = np.zeros((table.size + 3 * len(table.slots)) * min(lanes, rows) + lanes)
+    return numbers, aligned_empty(vectors * lanes, real)
+
+
+def _features(x: NDArray[Any]) -> NDArray[np.float64]:
+    features = np.asarray(x, np.float64)
+    features.flags.writeable = False  # Read-only and writable arrays would each be compiled for.
+    return features
 
 
 def _log2(number: int) -> int:
@@ -103,11 +145,15 @@ def _run(
     first_tile: int,
     end_tile: int,
     stream: bool,
+    reading: Any,
 ) -> None:
-    """Take every row of `out` through some stages. `buffers` are the thread's own memory."""
+    """Take every row of `x` through some stages. `buffers` are the thread's own memory.
+
+    With a `reading`, a finished state is measured and not delivered, and `out` only holds states between stages.
+    """
     stages, block_table, branches, factor_angles, terms = tables
     numbers, scratch = buffers
-    tile, size, (rows, reals) = start_of(scratch), 1 << tile_bits, out.shape
+    tile, size, rows, reals = start_of(scratch), 1 << tile_bits, len(x), out.shape[1]
     w = width(tile)
     entries = advance(tile, len(scratch) - 4 * w * _ENTRIES)
     # Rows share the making of coefficients, unless a state would then have to leave the cache between stages.
@@ -132,7 +178,7 @@ def _run(
                     count,
                 )
             for row in range(count if lane_bits else 1):
-                state = advance(start_of(out), (first + row) * reals)
+                state = advance(start_of(out), (first + row if reading is None else row) * reals)
                 for place in range(first_tile, end_tile):
                     if place & stage[at.SKIP]:
                         continue
@@ -143,11 +189,27 @@ def _run(
                         _gather(tile, state, corner, stage[at.TILE], stage[at.DEAD])
                     members = block_table[stage[at.FIRST_BLOCK] : stage[at.END_BLOCK]]
                     _sweep(tile, size, place * size, members, advance(entries, row), lane_bits)
-                    if lane_bits:
+                    if reading is not None and last:
+                        _read(tile, size, lane_bits, first + row, count, reading)
+                    elif lane_bits:
                         _scatter(tile, state, corner, stage[at.TILE], last, stream and whole)
                     elif last:
                         _deliver_rows(tile, state, count, reals, stream)
     fence()
+
+
+@step
+def _read(tile: Any, size: int, lane_bits: int, first: int, count: int, reading: Any) -> None:
+    """Measure the tile, which holds the row `first`, or `count` rows in its lanes."""
+    terms, picks, factors, spare, sums, out = reading
+    if lane_bits:
+        sums[: 2 * len(terms)] = 0
+        piece = min(size, width(tile) * paulis.PIECE_VECTORS)
+        paulis.add_pieces(tile, True, piece, 0, size, terms, start_of(spare), start_of(sums))
+    else:
+        paulis.of_rows(tile, size, count, terms, start_of(spare), start_of(sums))
+    for row in range(1 if lane_bits else count):
+        paulis.pick(advance(start_of(sums), 2 * row * len(terms)), picks, factors, start_of(out[first + row]))
 
 
 @step

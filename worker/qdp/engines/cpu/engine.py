@@ -30,8 +30,8 @@ _STREAM_BYTES = 8 << 20
 _THREAD_BYTES = 5 << 20
 #: States that are only measured are made this many bytes at a time, so that they stay in the second cache.
 _MEASURED_BYTES = 1 << 20
-#: The angles and the values of a chunk's light cones.
-_CONE_BYTES = 8 << 20
+#: The features of a chunk that is measured, or the angles and the values of its light cones.
+_FEATURE_BYTES = 8 << 20
 _MATH = ArrayMath(np, cos_sin)
 
 
@@ -81,12 +81,15 @@ class CpuEngine:
             else:
                 engine._measure_states(x[start:stop], what, out[start:stop])
 
-        row_bytes = cones.row_bytes(what) if isinstance(what, Cones) else 1
+        row_bytes = cones.row_bytes(what) if isinstance(what, Cones) else 8 * x.shape[1] + 1
         least = max(1, _TASK_BYTES // (8 * cones.amplitudes(what)))
         share = len(x) if across.count == 1 else max(least, len(x) // (4 * across.count))
-        across.spans(task, len(x), max(1, min(share, 1024 * least, _CONE_BYTES // row_bytes)))
+        across.spans(task, len(x), max(1, min(share, 1024 * least, _FEATURE_BYTES // row_bytes)))
 
     def _measure_states(self, x: NDArray[Any], what: WholeState, out: NDArray[Any]) -> None:
+        if isinstance(what.recipe, Gates) and circuit.can_measure(what.qubits, what.readout, out.dtype):
+            circuit.measure(what.recipe.program, x, what.readout, out)
+            return
         size, dtype = 1 << what.qubits, np.result_type(out.dtype, np.complex64)
         row_bytes = size * dtype.itemsize + 16 * len(what.readout.sums.terms)
         step = min(len(x), 1 << (_MEASURED_BYTES // row_bytes or 1).bit_length() - 1)

@@ -33,11 +33,11 @@ def main() -> None:
     # One kernel for each precision runs every circuit.
     for dtype in ("complex64", "complex128"):
         engine.encode(np.ones((1, 0)), Circuit(GateSequence(1, 0, [])).recipe, np.empty((1, 2), dtype))
-    for dtype, readout in itertools.product(("f4", "f8"), (Readout((((0, "X"),),)), Readout(marginal=(0,)))):
+    maps = Circuit(GateSequence(1, 0, [])), feature_map(Encoding.parse({"method": "angle"}), 1)
+    readouts = Readout((((0, "X"),),)), Readout(marginal=(0,))
+    for dtype, made, readout in itertools.product(("f4", "f8"), maps, readouts):
         values = np.empty((1, readout.width), dtype)
-        engine.measure(
-            np.ones((1, 0)), WholeState(Circuit(GateSequence(1, 0, [])).recipe, 1, readout), values
-        )
+        engine.measure(np.ones((1, 1)), WholeState(made.recipe, 1, readout), values)
         draw(values, 1, 0, "", np.zeros(1, np.int64), bool(readout.marginal))
 
 

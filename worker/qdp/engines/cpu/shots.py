@@ -9,11 +9,10 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from qdp.engines.cpu.compiler import kernel, step
-from qdp.engines.cpu.llvm import Definition, define
+from qdp.engines.cpu.wide import ones
 
 _U = np.uint64
 #: The constants of SplitMix64.
@@ -84,9 +83,9 @@ def _binomial(key: Any, shots: int, probability: float) -> Any:
 @step
 def _set_bits(key: Any, count: int) -> Any:
     """How many of `count` random bits are 1."""
-    total = _ones(_child(key, _U(count >> 6)) & (_ONE << _U(count & 63)) - _ONE)
+    total = ones(_child(key, _U(count >> 6)) & (_ONE << _U(count & 63)) - _ONE)
     for word in range(count >> 6):
-        total += _ones(_child(key, _U(word)))
+        total += ones(_child(key, _U(word)))
     return total
 
 
@@ -97,8 +96,3 @@ def _child(key: Any, number: Any) -> Any:
     z = (z ^ z >> _U(30)) * _FIRST
     z = (z ^ z >> _U(27)) * _SECOND
     return z ^ z >> _U(31)
-
-
-@define
-def _ones(word: Any) -> Definition:
-    return types.int64, lambda builder, bits: builder.ctpop(bits)

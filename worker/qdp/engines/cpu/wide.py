@@ -137,6 +137,12 @@ def apart(first: Any, second: Any) -> Definition:
 
 
 @define
+def ones(word: Any) -> Definition:
+    """How many bits of a 64-bit integer are set."""
+    return types.int64, lambda builder, bits: builder.ctpop(bits)
+
+
+@define
 def lane_sum(vector: Any) -> Definition:
     """The sum of a vector's numbers, added in pairs."""
 
