@@ -15,7 +15,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors test-gpu test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
+.PHONY: demo test test-floors test-gpu test-released test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
 .PHONY: images push kind lint format bench bench-circuits bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
@@ -30,6 +30,8 @@ test: $(VENV)/.dev
 FLOORS_TESTS := tests/cli/test_floors.py tests/cluster/test_private.py::test_it_listens_on_loopback_and_wants_its_token
 FLOORS_TESTS += $(addprefix tests/inputs/test_,csv.py parquet.py late_rows.py text_filters.py)
 FLOORS_TESTS += $(addprefix tests/inputs/test_columns.py::test_,images_become_grey_and_may_be_scaled an_images_shape_follows_its_orientation)
+FLOORS_TESTS += tests/engines/test_mps.py tests/format/test_snapshots.py::test_a_stored_output_of_format_2_still_opens
+FLOORS_TESTS += $(addprefix tests/api/test_measure.py::test_,columns_keep_the_order_given shots_follow_the_seed_and_the_rows_number)
 FLOORS_TESTS += tests/api/test_sparse.py tests/spec tests/storage/test_stores.py tests/api/test_kernel.py::test_the_command_draws_the_matrix_by_label
 # Numba's cache is kept apart, since each version of Numba discards the kernels that another has compiled.
 test-floors: $(FLOORS_VENV)/.floors
@@ -43,6 +45,9 @@ test-gpu: $(GPU_VENV)/.cuda$(CUDA)
 NODE_IMAGES := pause minio kuberay operator worker-cpu
 FETCH_MINIO := $(BIN)/python -c 'from tools.programs import program; program("minio")'
 IN_SANDBOX := $(BIN)/python -m tests.rig.sandbox $(BIN)/pytest --timeout=1500
+
+test-released: $(VENV)/.dev
+	$(BIN)/pytest tests/e2e/test_released.py $(ARGS)
 
 test-faults: $(VENV)/.dev
 	QDP_SCHEDULES=1000 $(BIN)/pytest tests/faults $(ARGS)

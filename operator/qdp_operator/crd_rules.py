@@ -65,11 +65,6 @@ def by_model() -> dict[str, list[Schema]]:
         "Encoding": _encoding_rules(),
         "Measure": [
             _rule(
-                "observables",
-                "has(self.observables) != has(self.probabilities)",
-                "give exactly one of observables and probabilities",
-            ),
-            _rule(
                 "probabilities",
                 "!has(self.probabilities) || self.probabilities.all(a, self.probabilities.exists_one(b, a == b))",
                 "a qubit is listed twice",

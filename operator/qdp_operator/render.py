@@ -67,6 +67,14 @@ def check_runnable(spec: JobSpec) -> None:
                 f"spec.encoding.qasm: with this circuit the job takes {size:,} bytes, and a pod can be handed "
                 f"{handover.MAX_BYTES:,}. Put the circuit in a file, and name it with encoding.qasmUri."
             )
+        if spec.measure and len(_as_variable(spec.measure.observables)) > size // 2:
+            raise SpecError(
+                "spec.measure.observables: they take more than 120 kB. Write a bare X or ZZ for all qubits at once."
+            )
+        if len(_as_variable(spec.encoding.pairs)) > size // 2:
+            raise SpecError(
+                "spec.encoding.pairs: they take more than 120 kB. Use entanglement, or a circuit's file."
+            )
         raise SpecError("spec.input: the names of columns and files take more than 120 kB. Use globs.")
     for n, group in enumerate(spec.workers if spec.input.locality else ()):
         placement.check_affinity(group, f"spec.workers[{n}].affinity")

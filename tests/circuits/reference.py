@@ -3,7 +3,8 @@
 import numpy as np
 
 from qdp.circuits.angles import OPERATIONS, Expression, feature, in_order
-from qdp.circuits.gates import GATES, Gate, GateSequence
+from qdp.circuits.gates import GATES, PAULIS, Gate, GateSequence
+from qdp.circuits.readout import Readout
 
 
 def states(sequence, x):
@@ -54,4 +55,51 @@ def random_sequence(seed, qubits, count, features=3):
         angles = tuple(angle() for _ in range(kind.angles))
         controls = tuple((qubit, int(rng.random() < 0.7)) for qubit in controls)
         gates.append(Gate(name, tuple(order[: kind.qubits]), angles, controls))
+    return GateSequence(qubits, features, gates)
+
+
+def values(states, readout):
+    """A readout of states, by applying each Pauli matrix in turn."""
+    qubits = states.shape[1].bit_length() - 1
+    if readout.marginal:
+        outcomes = sum((np.arange(1 << qubits) >> qubit & 1) << k for k, qubit in enumerate(readout.marginal))
+        return np.array([np.bincount(outcomes, abs(state) ** 2, readout.width) for state in states])
+    columns = []
+    for pauli in readout.paulis:
+        applied = states
+        for qubit, letter in pauli:
+            applied = np.einsum(
+                "ab,rhbl->rhal", PAULIS[letter], applied.reshape(len(states), -1, 2, 1 << qubit)
+            )
+        columns.append(np.vecdot(states, applied.reshape(states.shape)).real)
+    return np.transpose(columns)
+
+
+def random_readouts(seed, qubits, strings=12):
+    """X, Y and Z on every qubit with some longer strings, and then a marginal."""
+    rng = np.random.default_rng(seed)
+
+    def some_qubits(most=qubits):
+        return rng.permutation(qubits)[: rng.integers(1, most + 1)].tolist()
+
+    paulis = [((qubit, letter),) for letter in "XYZ" for qubit in range(qubits)]
+    for letters in ["XYZ"] * strings + ["Z"] * 3:
+        paulis.append(tuple((qubit, str(rng.choice([*letters]))) for qubit in sorted(some_qubits())))
+    return Readout(tuple(paulis)), Readout(marginal=tuple(some_qubits(min(qubits, 8))))
+
+
+def local_sequence(seed, qubits, layers, reach=1, features=3, scale=1.0):
+    """Layers of rotations, and of gates of several kinds between qubits that are at most `reach` apart."""
+    rng, x, gates = np.random.default_rng(seed), [feature(k) for k in range(features)], []
+    for layer in range(layers):
+        for qubit in range(qubits):
+            angles = (x[qubit % features] * rng.uniform(-2, 2), rng.uniform(-3, 3), rng.uniform(-3, 3))
+            gates.append(Gate("u", (qubit,), angles))
+        for first in range(layer % 2, qubits - 1, 2):
+            a, b = rng.permutation([first, min(qubits - 1, first + rng.integers(1, reach + 1))]).tolist()
+            name, angle = (
+                str(rng.choice(["rxx", "ryy", "rzz", "ry", "p"])),
+                (scale * x[rng.integers(features)],),
+            )
+            gates.append(Gate(name, (a, b), angle) if len(name) == 3 else Gate(name, (a,), angle, ((b, 1),)))
     return GateSequence(qubits, features, gates)

@@ -191,6 +191,27 @@ def test_a_sink_that_fails_commits_nothing(data, tmp_path, blocks, said):
     assert_allclose(read_states(tmp_path).take_batch(999)["state"], qdp.encode(X, dtype="float64"))
 
 
+def test_measurements_go_through_actors_sinks_and_sources(data, tmp_path):
+    source, wanted = (
+        save(tmp_path / "in.parquet", {"x": (x := features(60, 40))}),
+        {"observables": ["X", "ZZ"]},
+    )
+    fields = {"method": "qiskit-zz", "entanglement": "linear", "shard_size": 4000}
+    data.read_parquet(source, override_num_blocks=2).write_datasink(
+        StateSink(tmp_path / "sunk", measure=wanted, **fields)
+    )
+    made = read_states(tmp_path / "sunk", column="values").take_batch(99)["values"]
+    assert_array_equal(made, qdp.measure(x, "qiskit-zz", **wanted, entanglement="linear"), strict=True)
+    assert problems(tmp_path / "sunk") == []
+
+    wanted |= {"shots": 100, "seed": 1}
+    assert encode_parquet(source, tmp_path / "on-ray", measure=wanted, workers=2, **fields).count() > 2
+    alone = encoded(
+        source, tmp_path / "alone", "qiskit-zz", encoding={"entanglement": "linear"}, measure=wanted
+    )
+    assert_array_equal(qdp.open(tmp_path / "on-ray")[:], alone[:])
+
+
 def test_a_circuit_goes_wherever_a_method_does(data, tmp_path):
     x, circuit = sample_circuit.X, qdp.Circuit(sample_circuit.SEQUENCE)
     rows = data.read_parquet(source := save(tmp_path / "in.parquet", {"x": x}), override_num_blocks=2)

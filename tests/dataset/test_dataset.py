@@ -67,7 +67,10 @@ def test_verify_finds_a_wrong_norm_under_a_right_checksum(tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"formatVersion": 2}, "format version 2.*Upgrade"),
+        ({"formatVersion": 3}, "format version 3.*Upgrade"),
+        ({"formatVersion": 2, "snapshots": "../x"}, "manifest.json is damaged"),
+        ({"store": "measurements"}, "need a width, columns and a simulation"),
+        ({"qubits": 31}, "states have at most 30 qubits"),
         ({"rows": 11}, "adds up to rows 10"),
         ({"shardIndex": {"path": "../x", "sha256": "0" * 64}}, "leads out of the output"),
         ({"shardIndex": {"path": "/x", "sha256": "0" * 64}}, "leads out of the output"),

@@ -30,6 +30,15 @@ for int layer in [1:100] {{
   for int i in [0:14] {{ cx q[i], q[i + 1]; }}
 }}
 """
+RING = """OPENQASM 3.0;
+include "stdgates.inc";
+input array[float[64], 100] x;
+qubit[100] q;
+for int layer in [1:2] {
+  for int i in [0:99] { ry(x[i] / layer) q[i]; }
+  for int i in [0:99] { cx q[i], q[(i + 1) % 100]; }
+}
+"""
 PATIENCE = 300
 
 

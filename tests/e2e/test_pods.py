@@ -9,11 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import qdp
 from qdp import software
+from qdp.engines.cpu.shots import draw
 from tests.circuits import reference
-from tests.e2e.jobs import CIRCUIT, PATIENCE, X
+from tests.e2e.jobs import CIRCUIT, PATIENCE, RING, X
 from tests.rig import images
 from tests.rig.http import answers, ask, states_in
-from tests.rig.jobs import ROOT, committed, job, problems, put, snapshot
+from tests.rig.jobs import ROOT, committed, features, job, problems, put, snapshot
 from tests.rig.processes import eventually
 
 AMPLITUDE = {"method": "amplitude"}
@@ -107,6 +108,29 @@ def test_a_circuit_job_with_a_killed_head_and_then_a_suspend(jobs):
     ds = qdp.open("s3://states/head")
     assert ds.circuit.to_qasm() == CIRCUIT
     assert_allclose(ds[-1:], reference.states(ds.circuit.sequence, X[-1:]), rtol=0, atol=1e-6)
+
+
+def test_a_measuring_job_on_100_qubits_with_a_killed_worker(jobs):
+    """Its ring makes it take matrix product states, which are slow enough to be interrupted."""
+    x, encoding = features(480, 100), {"method": "circuit", "qasm": RING}
+    # kubectl sends a bare Y as true.
+    measure, simulator = {"observables": ["X", True, "Z", "Z0 Z99"], "shots": 1000}, {"type": "mps"}
+    jobs.start("measure", x, encoding, measure=measure, simulator=simulator)
+    done = jobs.midway("measure")
+    [pod] = jobs.pods("worker")
+    jobs.kubectl(
+        "exec", pod["metadata"]["name"], "-c", "worker", "--", "diff", "-r", "/opt/qdp/kernels", "/tmp/numba"
+    )
+    jobs.kill("worker")
+    status, ds = jobs.becomes("measure", "Committed", attempt=1), qdp.open(uri := "s3://states/measure")
+    receipts = ds.output.receipts()
+    assert done <= {receipt.states.path for receipt in receipts}
+    assert len({receipt.worker.host for receipt in receipts}) == 2
+    assert (ds.shape, problems(uri), status["manifest"]["digest"]) == ((480, 301), [], ds.output.digest)
+    assert (status["manifest"]["uri"], status["manifest"]["rows"]) == (f"{uri}/{ds.output.key}", 480)
+    exact = qdp.measure(x[::40], encoding, ["X", "Y", "Z", "Z0 Z99"])
+    draw(exact, 1000, 0, "measure.npy", np.arange(480)[::40], joint=False)
+    assert (ds[::40] != exact).mean() < 0.002  # The image's kernels may round a probability otherwise.
 
 
 def test_an_autoscaled_job_grows(jobs):

@@ -13,7 +13,7 @@ import qdp
 from tests.rig.jobs import ROOT, cli
 
 
-@pytest.mark.parametrize("name", ["svm", "pennylane"])
+@pytest.mark.parametrize("name", ["svm", "pennylane", "projected"])
 def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
     page = (ROOT / f"docs/example-{name}.md").read_text()
     (tmp_path / "examples").symlink_to(ROOT / "examples")
@@ -28,6 +28,7 @@ def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
     assert "Warning" not in done.stderr
     assert "crowd" not in done.stderr
     assert float(re.search(r"Test accuracy: ([0-9.]+)", done.stdout)[1]) >= 0.9
+    assert name != "projected" or done.stdout.splitlines()[-2] in page
 
 
 def test_the_circuits_page_says_what_happens(tmp_path):

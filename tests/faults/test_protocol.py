@@ -24,9 +24,12 @@ WHOLE, IN_PARTS = 1 << 20, 128
 SCHEDULES = int(os.environ.get("QDP_SCHEDULES", 60))
 
 
-@pytest.fixture
-def specs(tmp_path, monkeypatch):
-    """A job of three shards, and another job with the same output. Nothing waits, and nothing else has a thread."""
+@pytest.fixture(params=["format 1", "format 2"])
+def specs(request, tmp_path, monkeypatch):
+    """A job of three shards, and another job with the same output, which is in format 1.
+
+    Nothing waits, and nothing else has a thread.
+    """
     inline = contextlib.nullcontext(types.SimpleNamespace(map=map))
     monkeypatch.setattr(commit, "ThreadPoolExecutor", lambda _: inline)
     monkeypatch.setattr(commit, "time", types.SimpleNamespace(sleep=lambda _: None))
@@ -34,7 +37,11 @@ def specs(tmp_path, monkeypatch):
     monkeypatch.setattr("qdp.runner.scheduler.REVIEW_SECONDS", 0)
     monkeypatch.setattr("qdp.format.writer.MIN_PART", 128)
     source = save(tmp_path / "in.parquet", {"x": X, "id": range(len(X))})
-    return [JobSpec.parse(job(source, tmp_path / "out", shard_size=size, keep=["id"])) for size in (192, 256)]
+    measuring = (
+        {"measure": {"probabilities": [0, 1]}, "dtype": "float64"} if request.param == "format 2" else {}
+    )
+    jobs = {"shard_size": 192, **measuring}, {"shard_size": 256}
+    return [JobSpec.parse(job(source, tmp_path / "out", keep=["id"], **fields)) for fields in jobs]
 
 
 def committed_files_never_change(simulation):
@@ -43,7 +50,8 @@ def committed_files_never_change(simulation):
     now = simulation.store.objects
     assert now.get(keys.MANIFEST) == then[keys.MANIFEST], "the manifest changed"
     output = Committed.require(simulation.store)
-    for path in [output.manifest.plan.path, *(file.path for r in output.receipts() for file in r.files)]:
+    files = [file.path for receipt in output.receipts() for file in receipt.files]
+    for path in [output.key, output.manifest.plan.path, *files]:
         assert now.get(path) == then[path], f"{path} changed"
 
 
@@ -60,8 +68,10 @@ def finish_and_check(simulation, specs, drivers):
     commit.sweep(output)
     assert not any(verify(output))
     assert Dataset(output).rows()["id"].to_pylist() == list(range(len(X)))
-    assert_allclose(Dataset(output)[:], unit(X), atol=1e-7)
-    assert len(simulation.store.objects) <= 3 + 3 * output.manifest.shard_count
+    assert_allclose(Dataset(output)[:], unit(X) ** (2 if output.manifest.columns else 1), atol=1e-7)
+    assert (
+        len(simulation.store.objects) <= 2 + output.manifest.format_version + 3 * output.manifest.shard_count
+    )
 
 
 def run_schedule(seed, specs):

@@ -78,6 +78,30 @@ def test_a_circuit_from_a_file_succeeds_and_a_wrong_one_fails_for_good(
     assert status["message"].startswith("encoding.qasm: line 2, column 3")
 
 
+def test_a_measuring_job_is_reported_from_its_snapshot(namespace, start_operator, spec, bucket, tmp_path):
+    start_operator()
+    namespace.secret()
+    measuring = spec(qasm=QASM) | {"measure": {"observables": ["X", True]}, "simulator": {"type": "mps"}}
+    namespace.submit("first", measuring)
+    run_for_real(namespace, "first", tmp_path)
+    status, ds = namespace.reaches("first", "Committed", attempt=1), qdp.open(f"{bucket}/out")
+    assert (ds.observables, ds.manifest.simulation.way) == (["X0", "X1", "Y0", "Y1"], "mps")
+    assert (status["manifest"]["uri"], status["manifest"]["digest"]) == (
+        f"{ds.uri}/{ds.output.key}",
+        ds.output.digest,
+    )
+
+    namespace.submit("same", measuring)
+    namespace.submit("states", spec(qasm=QASM))
+    namespace.submit("long", measuring | {"measure": {"observables": ["X0 Y1"] * 20_000}})
+    namespace.reaches("same", "Committed", attempt=0)
+    assert "measure.observables is" in namespace.reaches("states", "OutputConflict", attempt=0)["message"]
+    assert (
+        "spec.measure.observables: they take"
+        in namespace.reaches("long", "InvalidSpec", attempt=0)["message"]
+    )
+
+
 def test_a_manifest_proves_nothing_about_a_file_that_the_operator_cannot_read(spec, bucket, proxy):
     data = {key: base64.b64encode(value.encode()) for key, value in CREDENTIALS.items()}
     secret = {"metadata": {"labels": {STORAGE_LABEL: "true"}}, "data": data}

@@ -54,7 +54,13 @@ def test_kubectl_reads_each_scalar_as_we_do(namespace):
         ("input.uri", "data/in", "must be s3://bucket/key, or an absolute path"),
         ("output.uri", "/out", "spec.output.uri: Invalid value: a local path must be under the mountPath"),
         ("encoding.method", "amplitud", 'supported values: "amplitude"'),
-        ("encoding.qubits", 31, "less than or equal to 30"),
+        ("encoding.qubits", 31, "For more, add measure or store: features"),
+        ("encoding", {"method": "amplitude", "qubits": 31}, "amplitude has only state vectors"),
+        ("simulator.type", "mps", "matrix product states are never stored"),
+        ("simulator.tolerance", 2, "spec.simulator.tolerance"),
+        ("measure.shots", 5, "spec.measure.observables: Required value"),
+        ("measure", {"observables": ["X"], "probabilities": [0]}, "must validate one and only one schema"),
+        ("measure.probabilities", [1, 1], "a qubit is listed twice"),
         ("encoding.rotation", "ry", "is an option only of pennylane-angle"),
         ("encoding.pairs", [[1, 1]], "a pair needs two different qubits"),
         ("encoding", {"method": "circuit"}, "needs exactly one of qasm and qasmUri"),
@@ -120,6 +126,21 @@ def test_what_kueue_cannot_admit_is_refused_only_with_a_queue(namespace, workers
     assert JobSpec.parse(namespace.submit("a", spec)["spec"])
 
 
+def test_a_measuring_job_as_people_write_it(namespace):
+    """kubectl reads the bare Y as true."""
+    text = """{apiVersion: qdp-encode.dev/v1alpha1, kind: QdpEncodeJob, metadata: {name: a}, spec: {
+        input: {uri: "s3://data/in"}, encoding: {method: qiskit-zz, qubits: 4096, pairs: [[0, 4095]]},
+        measure: {observables: [X, Y, Z, ZZ, "X0 Z3"], shots: 1000, seed: 0},
+        simulator: {type: auto, tolerance: 1.0e-6, maxBond: 256}, output: {uri: "s3://data/out", dtype: float64}}}"""
+    read = json.loads(namespace.kubectl("create", "-ojson", "-f-", document=f"---\n{text}"))["spec"]
+    assert read_spec(read).measure.observables == ["X", "Y", "Z", "ZZ", "X0 Z3"]
+    assert read_spec(read) == JobSpec.parse(read_documents(text.encode())[0]["spec"])
+    with pytest.raises(KubectlError, match="with measure, the output holds the measurements"):
+        namespace.kubectl(
+            "create", "-f-", document=document(read | {"output": BASE["output"] | {"store": "features"}})
+        )
+
+
 def test_a_job_at_the_limits_is_admitted(namespace):
     resources = {
         "requests": {"cpu": "300m", "memory": 1 << 30, "a/b": 1},
@@ -156,9 +177,8 @@ def test_a_job_that_is_older_than_a_rule_can_still_be_updated(namespace):
 
 
 def test_only_suspend_may_change(namespace):
-    assert namespace.submit("a", BASE | {"image": "one", "head": {"affinity": {"a": 1}}})["status"] == {
-        "observedGeneration": -1
-    }
+    spec = BASE | {"image": "one", "head": {"affinity": {"a": 1}}, "measure": {"observables": ["X", True]}}
+    assert namespace.submit("a", spec)["status"] == {"observedGeneration": -1}
     for suspend in (True, False, None):
         namespace.call("PATCH", "qdpencodejobs/a", {"spec": {"suspend": suspend}})
     edits = [
@@ -166,6 +186,8 @@ def test_only_suspend_may_change(namespace):
         {"image": None},
         {"backoffLimit": 1},
         {"encoding": {"reps": 3}},
+        {"measure": {"observables": ["X", "Z"]}},
+        {"measure": {"observables": ["X"]}},
         {"head": {"affinity": {"a": 2}}},
     ]
     for edit in edits:
@@ -182,4 +204,4 @@ def test_every_field_is_explained(namespace):
 
     root = definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     assert [*undescribed(root["spec"], "spec"), *undescribed(root["status"], "status")] == []
-    assert "The most bytes of states" in namespace.kubectl("explain", "qej.spec.output.shardSize")
+    assert "The most bytes in a shard" in namespace.kubectl("explain", "qej.spec.output.shardSize")

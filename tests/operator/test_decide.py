@@ -91,6 +91,8 @@ CASES = {
     "the driver vouches for it": (given(RUNNING, status={"unchecked_manifest": True}, said=report(0), store=COMMITTED), "Succeeded/Committed", {}),
     "unreadable: the submitter's summary": (given(RUNNING, said=report(0, manifest=MANIFEST), store=UNREADABLE), "Succeeded/Committed", {"manifest": MANIFEST}),
     "unreadable: no summary": (given(RUNNING, said=report(0), store=UNREADABLE), "Pending/Retrying", RETRY),
+    "idle GPUs": (given(RUNNING, store=StoreView(NOW, heartbeat=Heartbeat(time=NOW, progress=HALFWAY.model_copy(update={"warning": "Idle."})))), "Running/Encoding", {"message": "Attempt 1 is running. Idle."}),
+    "truncation is told": (given(RUNNING, store=replace(COMMITTED, manifest=MANIFEST.model_copy(update={"truncation": 2e-7}))), "Succeeded/Committed", {"message": "Committed 9 rows in 2 shards. Skipped 1 bad row. Truncation changed no value by more than 2e-07."}),
     "no worker can be had": (given(RUNNING, store=StoreView(NOW, heartbeat=Heartbeat(time=NOW, notice="No node has"))), "Running/WaitingForWorkers", {"message": "No node has"}),
     "unreadable: no heartbeat is expected": (given(RUNNING, pods=SILENT, store=UNREADABLE), "Running/Encoding", {}),
     "the report is about to come": (given(RUNNING, child={"state": "Failed", "end_time": at(-5)}), "Running/Encoding", {}),

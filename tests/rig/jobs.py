@@ -48,12 +48,15 @@ def job(
     store=None,
     steps=None,
     preprocess=None,
+    measure=None,
+    simulator=None,
     **input_fields,
 ):
     return {
         "input": {"uri": str(source), **input_fields},
         "preprocess": preprocess or (steps and {"steps": steps}) or None,
         "encoding": {"method": method, **(encoding or {})},
+        **{name: part for name, part in (("measure", measure), ("simulator", simulator)) if part},
         "output": {"uri": str(output), "shardSize": shard_size, "dtype": dtype, "store": store},
     }
 

@@ -509,6 +509,11 @@ spec:
                   fieldPath: .pairs
               measure:
                 description: The numbers that the output holds for each row, in place of its state.
+                oneOf:
+                - required:
+                  - observables
+                - required:
+                  - probabilities
                 properties:
                   observables:
                     items:
@@ -536,15 +541,12 @@ spec:
                     format: int64
                   seed:
                     description: A row's shots depend only on this, the row's file and its number in the file.
-                    exclusiveMaximum: 9223372036854775808
+                    maximum: 9007199254740992
                     minimum: 0
                     type: integer
                     format: int64
                 type: object
                 x-kubernetes-validations:
-                - rule: has(self.observables) != has(self.probabilities)
-                  message: give exactly one of observables and probabilities
-                  fieldPath: .observables
                 - rule: '!has(self.probabilities) || self.probabilities.all(a, self.probabilities.exists_one(b,
                     a == b))'
                   message: a qubit is listed twice

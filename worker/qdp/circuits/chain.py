@@ -37,6 +37,8 @@ class Step(NamedTuple):
 class Chain:
     qubits: int
     angles: AngleTable
+    #: What each of those angles is multiplied by, before its cosine and sine are taken.
+    scales: NDArray[np.float64]
     steps: list[Step]
     readout: Readout
 
@@ -47,14 +49,14 @@ def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
     joined: dict[tuple[int, int, int], dict[int, list[Factor]]] = {}
     for place, (gate, level) in enumerate(zip(gates, _levels(gates), strict=True)):
         angle = len(angles) if gate.angles else -1
-        angles += [value * GATES[gate.name].scale for value in gate.angles]
+        angles += gate.angles
         sites, target = gate.all_qubits, gate.qubits[0]
         if len(sites) == 1:
             factors = joined.setdefault((level, target, -1), {target: []})
             factors[target].append(Factor(angle, _terms(gate.name)[:, None]))
         elif len(sites) == 2:
             pivot, axis = min(pair for pair in axes(gate).items() if pair[1] != ANY_AXIS)
-            factors = joined.setdefault((level, pivot, -1), {pivot: [Factor(-1, _fixed(*_projectors(axis)))]})
+            factors = joined.setdefault((level, pivot, -1), {pivot: [Factor(-1, _projectors(axis))]})
             values, side = tuple(value for _, value in gate.controls), sites.index(pivot)
             factors.setdefault(sites[1 - side], []).append(
                 Factor(angle, _branches(gate.name, values, side, axis))
@@ -68,7 +70,8 @@ def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
                 for qubit, value in gate.controls
             }
     steps = [(key[0], Step(min(factors), max(factors), factors)) for key, factors in sorted(joined.items())]
-    return Chain(qubits, AngleTable(angles), _from_the_left(steps), readout)
+    scales = np.array([GATES[gate.name].scale for gate in gates if gate.angles])
+    return Chain(qubits, AngleTable(angles), scales, _from_the_left(steps), readout)
 
 
 def _levels(gates: Sequence[Gate]) -> list[int]:
@@ -120,8 +123,9 @@ def _fixed(*matrices: NDArray[np.generic]) -> Terms:
     return terms
 
 
+@functools.cache
 def _projectors(axis: str) -> Terms:
-    return np.array([(_IDENTITY + sign * PAULIS[axis]) / 2 for sign in (1, -1)])
+    return _fixed(*((_IDENTITY + sign * PAULIS[axis]) / 2 for sign in (1, -1)))
 
 
 @functools.cache
@@ -133,6 +137,6 @@ def _branches(name: str, controls: tuple[int, ...], side: int, axis: str) -> Ter
         whole = np.kron(whole, on) + np.kron(_fixed(_IDENTITY)[:, 0], _IDENTITY - on)
     # The gate's first qubit, which is its control if it has one, is the low bit.
     traced: Terms = np.einsum(
-        ("taibj,sji->tsab", "tiajb,sji->tsab")[side], whole.reshape(3, 2, 2, 2, 2), _projectors(axis)
+        ("taibj,sji->tsab", "tiajb,sji->tsab")[side], whole.reshape(3, 2, 2, 2, 2), _projectors(axis)[0]
     )
     return traced

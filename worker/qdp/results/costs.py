@@ -46,6 +46,7 @@ class Bonds:
         self.doublings = np.zeros(len(sites))
         for step in chain.steps:
             self.doublings[step.first : step.last] += 1
+        self.typical = np.median(self.doublings) if len(sites) else 0
         #: With these, no row is truncated.
         self.exact = np.minimum(self.most, 2.0 ** np.minimum(self.doublings, _MOST_DOUBLINGS))
 

@@ -16,7 +16,7 @@ from qdp.format.plan import Simulation, Way
 from qdp.maps import Circuit, FeatureMap
 from qdp.maps.recipes import PhaseCircuit, WholeState
 from qdp.results import costs
-from qdp.results.trial import Trial, try_rows
+from qdp.results.trial import SAMPLE_ROWS, Trial, try_rows
 from qdp.spec.measure import Measure, Simulator
 from qdp.spec.methods import ITEM_SIZE, MAX_QUBITS
 
@@ -69,10 +69,13 @@ class Ways:
             return WholeState(self.feature_map.recipe, self.feature_map.qubits, self.readout)
         return self._compiled_cones if way == "cones" else self._bonds.chain
 
-    def choose(self, simulator: Simulator, dtype: str, sample: Callable[[], NDArray[Any]]) -> Simulation:
+    def choose(
+        self, simulator: Simulator, dtype: str, sample: Callable[[], NDArray[Any]], skips: bool = False
+    ) -> Simulation:
         """The cheapest exact way, or else one that truncates. A SpecError if no way can do the job.
 
-        `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice.
+        `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice. `skips`
+        says that the job leaves bad rows out.
         """
         if (key := (simulator, dtype)) not in self._surveys:
             self._surveys[key] = self._survey(simulator, 2 * ITEM_SIZE[dtype])
@@ -80,7 +83,7 @@ class Ways:
         if settled:
             return settled
         trial = try_rows(self._bonds, sample(), Limits(simulator.tolerance, simulator.max_bond))
-        problem, bond = _problem(trial, simulator), min(trial.expected, simulator.max_bond)
+        problem, bond = _problem(trial, simulator, skips), min(trial.expected, simulator.max_bond)
         if problem and not dense:
             raise SpecError(" ".join(filter(None, ["No way can measure this map.", obstacle, problem])))
         chain = self._as_chain(bond, simulator.tolerance, _finding(trial), obstacle)
@@ -111,17 +114,17 @@ class Ways:
 
     def _dense(self, item_size: int) -> tuple[Simulation | None, str]:
         """The cheaper of the whole state and the light cones, or else why there is neither."""
-        qubits, cones = self.feature_map.qubits, None
+        qubits, obstacle = self.feature_map.qubits, "they are not worth a search"
         if self._state_cost >= _QUICK and not self.feature_map.normalizes:
-            cones = self._cones
-        if isinstance(cones, list) and (cost := sum(map(self._cone_cost, cones))) < self._state_cost:
+            obstacle = self._obstacle_to_cones()
+        if not obstacle and (cost := sum(map(self._cone_cost, cones := self._cones))) < self._state_cost:
             widest = max(len(cone.qubits) for cone in cones)
             reason = f"{counted(len(cones), 'cone')} of at most {counted(widest, 'qubit')} hold all that is measured"
             return Simulation(
                 way="cones", reason=reason, nanoseconds=int(cost), memory=item_size << widest
             ), ""
         if qubits > MAX_QUBITS:
-            return None, f"A state vector can have {MAX_QUBITS} qubits, not {qubits:,}, and {cones}."
+            return None, f"A state vector can have {MAX_QUBITS} qubits, not {qubits:,}, and {obstacle}."
         reason = f"light cones would save nothing on {counted(qubits, 'qubit')}"
         reason = "amplitude has no gates" if self.feature_map.normalizes else reason
         cost, memory = int(self._state_cost), item_size << qubits
@@ -157,23 +160,27 @@ class Ways:
     def _cone_cost(self, cone: Cone) -> float:
         return costs.of_cone(cone, self.readout) if len(cone.qubits) <= MAX_QUBITS else float("inf")
 
-    @cached_property
-    def _cones(self) -> list[Cone] | str:
-        """Or else why not. The search ends as soon as it is clear that the whole state is cheaper."""
+    def _obstacle_to_cones(self) -> str:
+        """Why light cones will not do, if they will not. The search ends as soon as that is clear."""
         found, gates, cost = [], 0, 0.0
         for cone in self._finder.each():
             found.append(cone)
             gates, cost = gates + len(cone.gates), cost + self._cone_cost(cone)
             if len(cone.qubits) > MAX_QUBITS:
                 return f"the light cone of one observable has {len(cone.qubits):,}"
-            if gates > _MOST_CONE_GATES or cost > 4 * self._state_cost:
+            if gates > _MOST_CONE_GATES:
                 return f"the light cones have more than {_MOST_CONE_GATES:,} gates in all"
-        return merged_cones(found, self._cone_cost)
+            if cost > 4 * self._state_cost:  # Merging seldom saves more than that.
+                return "the whole state is cheaper"
+        self._cones = merged_cones(found, self._cone_cost)
+        return ""
+
+    @cached_property
+    def _cones(self) -> list[Cone]:
+        return merged_cones(self._finder.each(), self._cone_cost)
 
     @cached_property
     def _compiled_cones(self) -> Cones:
-        if isinstance(self._cones, str):
-            raise SpecError(f"Light cones cannot measure this map: {self._cones}.")
         return self._finder.compiled(self._cones)
 
     @cached_property
@@ -183,10 +190,11 @@ class Ways:
         return costs.Bonds(chain_of(len(cone.qubits), *self._finder.circuit_of(cone)))
 
 
-def _problem(trial: Trial, simulator: Simulator) -> str | None:
+def _problem(trial: Trial, simulator: Simulator, skips: bool) -> str | None:
     """Why matrix product states will not do. A guess does not overrule a job that asks for them."""
     limits = f"the tolerance of {simulator.tolerance:g} with bonds of at most {simulator.max_bond:,}"
-    if trial.failed and not trial.passed:
+    # A job that skips bad rows expects some, so it takes a whole sample of them to refuse it.
+    if not trial.passed and trial.failed >= (SAMPLE_ROWS if skips else 1):
         tried = "the first row" if trial.failed == 1 else f"each of the first {trial.failed} rows"
         return f"As a matrix product state, {tried} failed to keep within {limits}. {_ADVICE}."
     if trial.expected > simulator.max_bond and simulator.type != "mps":
@@ -203,5 +211,5 @@ def _finding(trial: Trial) -> str:
     elif trial.reached > 1:
         found = f"a trial reached a bond of {trial.reached:,} in part of the first row"
     else:
-        found = "no row could be tried"
+        found = "no row could be tried to its end"
     return found + (f", and {trial.failed:,} more would be bad rows" if trial.failed else "")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from qdp.spec.job import JobSpec
+from qdp.spec.job import EncodeFields, JobSpec
 from qdp.spec.model import Model
 
 #: The environment variable that holds a Handover as JSON.
@@ -12,7 +12,7 @@ MAX_BYTES = 120_000
 #: The variable in which a worker finds what is known of its Kubernetes node's labels, as a JSON object.
 NODE_LABELS_VARIABLE = "QDP_NODE_LABELS"
 #: The fields of a job that the driver needs. The others only shape pods.
-FIELDS = ("input", "preprocess", "encoding", "output", "storage", "shard_retries", "shard_timeout_seconds")
+FIELDS = (*EncodeFields.model_fields, "storage", "shard_retries", "shard_timeout_seconds")
 DRIVER_COMMAND = ("python", "-m", "qdp.pods.driver")
 SUBMITTER_COMMAND = ("python", "-m", "qdp.pods.submitter")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from qdp.errors import SpecError, counted
 from qdp.spec.encoding import Qubit
@@ -41,13 +41,18 @@ Observable = Annotated[
 class Measure(Model):
     """The numbers that the output holds for each row, in place of its state."""
 
+    # The CRD's rules cannot see a field that has no type.
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": ["observables"]}, {"required": ["probabilities"]}]}
+    )
+
     observables: Annotated[list[Observable], Field(min_length=1, max_length=MAX_OBSERVABLES)] | None = None
     """Pauli strings such as "X0 Z3". A bare letter stands for each qubit, and a bare pair for each two neighbours."""
     probabilities: Annotated[list[Qubit], Field(min_length=1, max_length=MAX_MARGINAL_QUBITS)] | None = None
     """In place of observables: the probability of each outcome on these qubits."""
     shots: Annotated[int, Field(ge=1, le=MAX_SHOTS)] | None = None
     """Estimate each number from this many shots. By default the numbers are exact."""
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Annotated[int, Field(ge=0, le=2**53)] = 0
     """A row's shots depend only on this, the row's file and its number in the file."""
 
     @model_validator(mode="after")

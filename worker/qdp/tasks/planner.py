@@ -228,7 +228,9 @@ def _simulation(
     from qdp.results.ways import Ways
 
     ways = Ways(made, width, spec.measure, bool(spec.encoding.reverse_qubits))
-    return ways.choose(spec.simulator, spec.dtype, partial(sample, spec.preprocess.steps))
+    return ways.choose(
+        spec.simulator, spec.dtype, partial(sample, spec.preprocess.steps), spec.input.on_bad_row == "skip"
+    )
 
 
 def _circuit_info(circuit: Circuit, encoding: Encoding) -> CircuitInfo:

@@ -135,7 +135,8 @@ class StateSink(ray.data.Datasink[_Written | None]):
             )
         identity = self._spec.identity()
         del identity["input"]["uri"]
-        output, contents = self._output, written[0].contents
+        # Each block chose its own way to measure. If any may have truncated, the manifest says so.
+        output, contents = self._output, max((part.contents for part in written), key=_tolerance)
         circuit = contents.circuit and contents.circuit.model_copy(update={"qasm": self._spec.encoding.qasm})
         contents = contents.model_copy(update={"spec": identity, "circuit": circuit})
         receipts = [receipt.model_copy(update={"shard": n}) for n, receipt in enumerate(in_order)]
@@ -147,6 +148,10 @@ class StateSink(ray.data.Datasink[_Written | None]):
         if self.manifest or not output.manifest.shard_index.path.startswith(self._id):
             place = printable(self._spec.output.uri)
             raise OutputError(f"{place} holds a committed output. Choose another, or delete this one.")
+
+
+def _tolerance(contents: Contents) -> float:
+    return (contents.simulation and contents.simulation.tolerance) or 0
 
 
 def _check_alike(written: list[_Written]) -> None:

@@ -86,24 +86,21 @@ class Run:
 
     def __init__(self, chain: Chain, x: NDArray[Any], limits: Limits) -> None:
         self._chain, self._limits = chain, limits
-        self._cos, self._sin = cos_sin(chain.angles.values(x)[chain.angles.slots])
+        self._cos, self._sin = cos_sin(chain.angles.values(x)[chain.angles.slots] * chain.scales[:, None])
         self._outcome = Outcome(np.zeros((len(x), chain.readout.width)), np.zeros(len(x)), {})
 
-    def finish(self, stop_early: bool = False, watch: Callable[[Batch, Step], None] | None = None) -> Outcome:
-        """`watch` is called after each step that joins sites, unless it was fatal. It may raise to end the run."""
+    def finish(self, stop_early: bool = False, watch: Callable[[Batch], None] = lambda _: None) -> Outcome:
+        """`watch` is shown a batch before each of its steps and after the last. It may raise to end the run."""
         chain, count = self._chain, len(self._outcome.bounds)
         joins = sum(step.first < step.last for step in chain.steps)
         waiting = [Batch(np.arange(count), States.zeros(count, chain.qubits), 0, joins)]
         with _one_blas_thread():
             while waiting and not (stop_early and self._outcome.bad):
-                batch = waiting.pop()
-                if batch.step == len(chain.steps):
+                watch(batch := waiting.pop())
+                if batch.step < len(chain.steps):
+                    waiting += reversed(self._advance(batch, chain.steps[batch.step]))
+                else:
                     self._outcome.values[batch.rows] = readout.values(batch.states.tensors, chain.readout)
-                    continue
-                step = chain.steps[batch.step]
-                waiting += reversed(self._advance(batch, step))
-                if watch and waiting and step.first < step.last:
-                    watch(batch, step)
         return self._outcome
 
     def _advance(self, batch: Batch, step: Step) -> list[Batch]:
