@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing by turns, comparing states, and a MinIO."""
+"""What the benchmarks share: timing by turns, comparing results, and a MinIO."""
 
 import contextlib
 import itertools
@@ -39,6 +39,13 @@ def require_same(states, expected, who: str) -> None:
     distance = np.linalg.norm(np.asarray(states) - expected, axis=-1).max()
     if not distance < 5e-5:
         raise SystemExit(f"{who} give states that are {distance:.2g} apart.")
+
+
+def require_same_values(values, expected, limit: float, who: str) -> None:
+    """Ends the run unless each value is within `limit` of the other."""
+    difference = np.abs(np.asarray(values) - expected).max()
+    if not difference < limit:
+        raise SystemExit(f"{who} give values that are {difference:.2g} apart.")
 
 
 def hardware() -> str:

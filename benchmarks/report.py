@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-#: Set by `python -m benchmarks` and by a full `python -m benchmarks.circuits`. Any other run only prints.
+#: Set by `python -m benchmarks`, and by `python -m benchmarks.circuits` in full or with --write. Other runs only print.
 WRITE_VARIABLE = "QDP_BENCH_WRITE"
 
 

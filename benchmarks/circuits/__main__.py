@@ -1,20 +1,21 @@
-"""Times the example circuits against other simulators, and on two threads against one.
+"""Times the states and the measurements of circuits against other simulators, and two threads against one.
 
-With no arguments it rewrites its tables in the docs. It fails if any two simulators' states differ, but not for a
-missed goal. It needs Linux.
+With no arguments, or with --write, it rewrites its tables in the docs. It fails if any two simulators' results differ,
+but not for a missed goal. It needs Linux.
 """
 
 import argparse
 import os
 import platform
 import sys
+from functools import partial
 from importlib.metadata import version
 
 # Before any of the libraries is loaded.
 os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "NUMBA", "QULACS", "RAYON")})
 
 from benchmarks import report
-from benchmarks.circuits import families, profile, race, scaling
+from benchmarks.circuits import expectations, families, measure_tables, profile, race, scaling
 from benchmarks.circuits.peers import PEERS
 from benchmarks.measure import hardware
 
@@ -23,6 +24,7 @@ RING_GOALS = dict(zip(families.QUBITS, (8, 40, 10, 4, 3), strict=True))
 OTHER_GOALS = dict(zip(families.QUBITS, (4, 20, 5, 2, 2), strict=True))
 THREADS_GOAL = 1.8
 PACKAGES = ("numpy", "numba", "pennylane-lightning", "pennylane", "jax", "qulacs", "qiskit-aer", "qsimcirq")
+STATE_PARTS, MEASURE_PARTS = ("peers", "threads"), ("narrow", "wide", "hard", "job")
 
 
 def goal_of(name, qubits):
@@ -32,7 +34,7 @@ def goal_of(name, qubits):
 def against_peers(names, sizes, peers, rounds):
     results = {}
     for name in names:
-        for qubits, result in race.race(name, sizes, peers, rounds):
+        for qubits, result in race.race(partial(race.measure, name, rounds=rounds), sizes, peers):
             results[name, qubits] = result
             times = ", ".join(f"{who} {report.figure(time)}" for who, time in result.peers.items())
             print(f"{name}, {qubits} qubits: ours {report.figure(result.ours)}, {times}", file=sys.stderr)
@@ -80,31 +82,49 @@ def two_threads(names, cores, rounds):
     report.publish("circuit-threads", report.table(header, rows))
 
 
+def machine(place, packages):
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    report.publish(place, f"{hardware()}. Python {platform.python_version()}, {versions}.")
+
+
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.circuits", description=__doc__)
-    parser.add_argument("--circuits", nargs="+", choices=families.FAMILIES, default=list(families.FAMILIES))
-    parser.add_argument(
-        "--qubits", nargs="+", type=int, choices=range(2, 27), metavar="N", default=families.QUBITS
-    )
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--only", choices=("peers", "threads"), help="run one of the two parts")
+    parser.add_argument("--circuits", nargs="+", choices=families.FAMILIES)
+    parser.add_argument("--qubits", nargs="+", type=int, choices=range(2, 27), metavar="N")
+    parser.add_argument("--peers", nargs="+", choices=PEERS)
+    parts = STATE_PARTS + MEASURE_PARTS
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
     parser.add_argument("--rounds", type=int, default=5, help="each time is the best of this many")
+    parser.add_argument("--write", action="store_true", help="rewrite the tables of the parts that are run")
     given, cores = parser.parse_args(), os.sched_getaffinity(0)
     if given.rounds < 1:
         parser.error("--rounds must be at least 1.")
-    if given.only != "peers" and len(cores) < 2:
-        parser.error("Two threads need two cores. Pass --only peers.")
-    if not sys.argv[1:]:
+    if "threads" in given.only and len(cores) < 2:
+        parser.error("Two threads need two cores. Name the other parts with --only.")
+    if given.write and (given.circuits or given.qubits or given.peers):
+        parser.error("--write needs whole tables. Leave out --circuits, --qubits and --peers.")
+    if given.write or not sys.argv[1:]:
         os.environ[report.WRITE_VARIABLE] = "1"
 
-    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    report.publish("circuit-machine", f"{hardware()}. Python {platform.python_version()}, {versions}.")
-    if given.only != "threads":
-        race.use_one_core()
-        results = against_peers(given.circuits, sorted(set(given.qubits)), given.peers, given.rounds)
-        profiles(results, given.rounds)
-    if given.only != "peers":
-        two_threads(given.circuits, cores, given.rounds)
+    names, peers = given.circuits or list(families.FAMILIES), given.peers or list(PEERS)
+    sizes, rounds = sorted(set(given.qubits or ())), given.rounds
+    race.use_one_core()
+    if set(STATE_PARTS) & set(given.only):
+        machine("circuit-machine", PACKAGES)
+    if "peers" in given.only:
+        profiles(against_peers(names, sizes or families.QUBITS, peers, rounds), rounds)
+    if "threads" in given.only:
+        two_threads(names, cores, rounds)
+    if set(MEASURE_PARTS) & set(given.only):
+        machine("measure-machine", (*PACKAGES, "quimb"))
+    if "narrow" in given.only:
+        measure_tables.narrow(names, sizes or expectations.QUBITS, peers, rounds)
+    if "wide" in given.only:
+        measure_tables.shallow(rounds)
+    if "hard" in given.only:
+        measure_tables.hard(rounds)
+    if "job" in given.only:
+        measure_tables.job(cores)
 
 
 if __name__ == "__main__":

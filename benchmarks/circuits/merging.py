@@ -44,7 +44,7 @@ class Block:
         terms, varying = np.eye(1 << len(self.qubits), dtype=complex)[None], []
         for gate in self.gates:
             if gate.feature is None:
-                terms = self._widen(gate, _fixed_matrix(gate)) @ terms
+                terms = self._widen(gate, fixed_matrix(gate)) @ terms
             else:
                 terms = np.concatenate([terms, -1j * self._widen(gate, _AXES[gate.name]) @ terms])
                 varying.append(gate)
@@ -58,7 +58,7 @@ class Block:
         return np.kron(matrix, np.eye(2)) if gate.qubits[0] == self.qubits[0] else np.kron(np.eye(2), matrix)
 
 
-def _fixed_matrix(gate):
+def fixed_matrix(gate: Gate):
     if gate.offset is None:
         return _FIXED[gate.name]
     axis, half = _AXES[gate.name], gate.offset / 2

@@ -1,13 +1,14 @@
-"""Other simulators making a circuit's states, on one thread.
+"""Other simulators making or measuring a circuit's states, on one thread.
 
 A peer takes a circuit and rows, and gives the ways to run them that are fastest for some circuit of that size.
-A way returns the states of the first rows, as many as suit it, in host memory.
+A way returns the states of the first rows, as many as suit it, in host memory. With `paulis` it returns
+X, Y and Z on each qubit in their place, from the peer's own calls for expectations.
 """
 
 import warnings
 from collections import deque
 from functools import partial
-from itertools import repeat, starmap
+from itertools import product, repeat, starmap
 
 import numpy as np
 
@@ -39,8 +40,13 @@ def _fixed_angles(gate):
     return () if gate.offset is None else (gate.offset,)
 
 
-def lightning(circuit, x):
-    from pennylane_lightning.lightning_qubit_ops import StateVectorC64
+def _observables(circuit):
+    """The letter and the qubit of each of our columns."""
+    return list(product("XYZ", range(circuit.qubits)))
+
+
+def lightning(circuit, x, paulis=False):
+    from pennylane_lightning.lightning_qubit_ops import MeasurementsC64, StateVectorC64
 
     x, state = _batch(circuit, x, 1 << 21, 2048), StateVectorC64(circuit.qubits)
 
@@ -56,11 +62,16 @@ def lightning(circuit, x):
     def way(blocks):
         matrices = [block.matrix() if block.is_fixed else None for block in blocks]
         out = np.ones((len(x), 1 << circuit.qubits), np.complex64)
+        expval = MeasurementsC64(state).expval
+        asked = [(f"Pauli{letter}", [circuit.qubits - 1 - qubit]) for letter, qubit in _observables(circuit)]
 
         def run():
             steps = map(calls, blocks, matrices, repeat(gate_inputs(circuit, x)))
             resets = starmap(state.resetStateVector, repeat((), len(x)))
             # The zip makes the calls in order, with no Python code between them.
+            if paulis:
+                reads = (starmap(expval, repeat(observable)) for observable in asked)
+                return [row[-len(asked) :] for row in zip(resets, *steps, *reads, strict=False)]
             deque(zip(resets, *steps, map(state.getState, out), strict=False), maxlen=0)
             return out
 
@@ -73,7 +84,7 @@ def lightning(circuit, x):
         yield "two-qubit matrices", way(merge(circuit.gates, 2))
 
 
-def pennylane_jax(circuit, x):
+def pennylane_jax(circuit, x, paulis=False):
     import jax
     import pennylane as qml
 
@@ -93,24 +104,33 @@ def pennylane_jax(circuit, x):
                 else:
                     angles = _fixed_angles(gate) if block.is_fixed else [angle(gate, inputs)]
                     getattr(qml, PENNYLANE_NAMES[gate.name])(*angles, wires)
+            if paulis:
+                last = circuit.qubits - 1
+                return [qml.expval(getattr(qml, letter)(last - q)) for letter, q in _observables(circuit)]
             return qml.state()
 
         with warnings.catch_warnings():
             # PennyLane asks for complex128, and JAX warns that it gives complex64.
             warnings.filterwarnings("ignore", "Explicitly requested dtype")
             compiled = jax.jit(jax.vmap(state)).lower(x).compile()
-        return lambda: np.asarray(compiled(x))
+        return lambda: np.transpose(compiled(x)) if paulis else np.asarray(compiled(x))
 
     yield "two-qubit matrices", way(merge(circuit.gates, 2))
     if circuit.qubits <= 4:
         yield "fixed gates merged", way(merge(circuit.gates, 2, fixed_only=True))
 
 
-def qulacs(circuit, x):
-    from qulacs import ParametricQuantumCircuit, QuantumState
+def qulacs(circuit, x, paulis=False):
+    from qulacs import ParametricQuantumCircuit, PauliOperator, QuantumState
     from qulacs.gate import CNOT, CZ, DenseMatrix
 
     x, state = _batch(circuit, x, 1 << 18, 256), QuantumState(circuit.qubits)
+    operators = [PauliOperator(f"{letter} {qubit}", 1) for letter, qubit in _observables(circuit)]
+
+    def expectations():
+        return [operator.get_expectation_value(state).real for operator in operators]
+
+    read = expectations if paulis else state.get_vector
 
     def fixed(block):
         if len(block.gates) == 1 and block.gates[0].name in ("cx", "cz"):
@@ -127,8 +147,8 @@ def qulacs(circuit, x):
             if len(gate.qubits) == 1:
                 getattr(built, f"add_parametric_{gate.name.upper()}_gate")(*gate.qubits, 0)
             else:
-                paulis = ["ixyz".index(letter) for letter in gate.name[1:]]
-                built.add_parametric_multi_Pauli_rotation_gate(gate.qubits, paulis, 0)
+                axes = ["ixyz".index(letter) for letter in gate.name[1:]]
+                built.add_parametric_multi_Pauli_rotation_gate(gate.qubits, axes, 0)
 
         def run():
             inputs, states = gate_inputs(circuit, x), []
@@ -137,7 +157,7 @@ def qulacs(circuit, x):
                 deque(map(built.set_parameter, range(len(angles)), angles), maxlen=0)
                 state.set_zero_state()
                 built.update_quantum_state(state)
-                states.append(state.get_vector())
+                states.append(read())
             return states
 
         return run
@@ -152,7 +172,7 @@ def qulacs(circuit, x):
                 state.set_zero_state()
                 for (gate, qubits), matrix in zip(steps, matrices, strict=True):
                     (gate or DenseMatrix(qubits, matrix[row])).update_quantum_state(state)
-                states.append(state.get_vector())
+                states.append(read())
             return states
 
         return run
@@ -164,9 +184,10 @@ def qulacs(circuit, x):
         yield "two-qubit matrices", by_matrices(merge(circuit.gates, 2))
 
 
-def aer(circuit, x):
+def aer(circuit, x, paulis=False):
     from qiskit import QuantumCircuit
     from qiskit.circuit import Parameter
+    from qiskit.quantum_info import Pauli
     from qiskit_aer import AerSimulator
 
     x, built, parameters = _batch(circuit, x, 1 << 17, 512), QuantumCircuit(circuit.qubits), {}
@@ -184,12 +205,19 @@ def aer(circuit, x):
             getattr(built, gate.name)(
                 parameters.setdefault(key, Parameter(f"p{len(parameters)}")), *gate.qubits
             )
-    built.save_statevector()
+    if paulis:
+        for letter, qubit in _observables(circuit):
+            built.save_expectation_value(Pauli(letter), [qubit], label=f"{letter}{qubit}")
+    else:
+        built.save_statevector()
+    labels = [f"{letter}{qubit}" for letter, qubit in _observables(circuit)]
 
     def run(simulator):
         inputs = gate_inputs(circuit, x)
         bound = {parameter: angle(gate, inputs).tolist() for gate, parameter in parameters.items()}
         result = simulator.run(built, parameter_binds=[bound], shots=1).result()
+        if paulis:
+            return [[getattr(experiment.data, label) for label in labels] for experiment in result.results]
         return [experiment.data.statevector.data for experiment in result.results]
 
     simulator = partial(
@@ -204,7 +232,7 @@ def aer(circuit, x):
         yield "fusion", partial(run, simulator(fusion_threshold=1, fusion_max_qubit=2))
 
 
-def qsim(circuit, x):
+def qsim(circuit, x, paulis=False):
     """It has no parameters of its own, so each row's circuit is built beforehand, outside its time."""
     from qsimcirq import QSimOptions
     from qsimcirq import qsim as native
@@ -221,7 +249,18 @@ def qsim(circuit, x):
         for built, matrix in zip(bound, matrices, strict=False):
             native.add_matrix_gate(time, block.qubits, matrix.ravel().view(np.float32).tolist(), built)
 
+    def observable(letter, qubit):
+        string = native.OpString()
+        string.weight = 1
+        native.add_gate_to_opstring(getattr(native, f"k{letter}"), [qubit], string)
+        return [string], 1
+
+    asked = list(starmap(observable, _observables(circuit)))
+
     def run(options):
+        if paulis:
+            simulate = native.qsim_simulate_expectation_values
+            return np.real([simulate(options | {"c": built}, asked, 0) for built in bound])
         return [
             native.qsim_simulate_fullstate(options | {"c": built}, 0).view(np.complex64) for built in bound
         ]

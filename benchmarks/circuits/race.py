@@ -3,7 +3,7 @@
 import gc
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,15 +22,19 @@ cpu_seconds = partial(seconds, clock=time.process_time)
 
 
 @dataclass
-class Result:
+class Times:
     #: Microseconds a row.
     ours: float
     peers: dict[str, float]
-    compile_seconds: float
 
     @property
     def best_peer(self) -> str:
         return min(self.peers, key=self.peers.get)
+
+
+@dataclass
+class Result(Times):
+    compile_seconds: float
 
 
 def use_one_core() -> None:
@@ -59,6 +63,19 @@ def batch(source, qubits: int) -> tuple[np.ndarray, np.ndarray]:
     return x, np.full((len(x), 1 << qubits), np.nan, np.complex64)
 
 
+def least_times(
+    works: Mapping[tuple[str, str], Callable], rows: Mapping[tuple[str, str], int], rounds: int
+) -> dict[str, float]:
+    """Each simulator's microseconds a row, in its fastest way. The keys name the simulator and the way."""
+    times = {who: np.inf for who, _ in works}
+    gc.disable()
+    for _ in range(rounds):
+        for (who, label), work in works.items():
+            times[who] = min(times[who], cpu_seconds(work) / rows[who, label] * 1e6)
+    gc.enable()
+    return times
+
+
 def measure(name: str, qubits: int, peers: list[str], rounds: int) -> Result:
     source = instance(name, qubits)
     x, out = batch(source, qubits)
@@ -71,20 +88,17 @@ def measure(name: str, qubits: int, peers: list[str], rounds: int) -> Result:
         if who != "ours":
             require_same(states, out[: len(states)], f"We and {who} ({label}), on {name} at {qubits} qubits,")
 
-    times = {who: np.inf for who, _ in works}
-    gc.disable()
-    for _ in range(rounds):
-        for (who, label), work in works.items():
-            times[who] = min(times[who], cpu_seconds(work) / rows[who, label] * 1e6)
-    gc.enable()
+    times = least_times(works, rows, rounds)
     return Result(times.pop("ours"), times, compile_seconds(name, qubits, x[0]))
 
 
-def race(name: str, sizes: list[int], peers: list[str], rounds: int) -> Iterator[tuple[int, Result]]:
+def race(
+    measure_at: Callable[[int, list[str]], Times], sizes: list[int], peers: list[str]
+) -> Iterator[tuple[int, Times]]:
     """One circuit's results, from the smallest size to the largest."""
     before: dict[str, float] = {}
     for qubits in sorted(sizes):
-        result = measure(name, qubits, peers, rounds)
+        result = measure_at(qubits, peers)
         yield qubits, result
         behind = {peer: taken / result.peers[result.best_peer] for peer, taken in result.peers.items()}
         if qubits >= HOPELESS_QUBITS:

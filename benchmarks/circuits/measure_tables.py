@@ -1,0 +1,69 @@
+"""The goals of `qdp.measure`, and the tables that hold the times against them."""
+
+import sys
+from functools import partial
+
+from benchmarks import report
+from benchmarks.circuits import expectations, race, wide, wide_job, wide_race
+from benchmarks.circuits.chain_peers import CHAIN_PEERS
+
+#: The most that measuring may cost, as a multiple of making the states.
+COST_GOAL = 1.5
+#: How many times as fast as the best peer we aim to be.
+NARROW_GOALS, WIDE_GOAL, HARD_GOAL = dict(zip(expectations.QUBITS, (10, 10, 4), strict=True)), 100, 1
+JOB_GOAL_MIB = 1024
+
+
+def _against(result, goal):
+    return (
+        f"{report.Goals().at_least(result.peers[result.best_peer] / result.ours, goal)} ({result.best_peer})"
+    )
+
+
+def narrow(names, sizes, peers, rounds):
+    rows = []
+    for name in names:
+        for qubits, result in race.race(partial(expectations.measure, name, rounds=rounds), sizes, peers):
+            cost = report.Goals().at_most(result.ours / result.states, COST_GOAL)
+            goal, theirs = NARROW_GOALS.get(qubits), result.peers
+            times = [report.figure(theirs[peer]) if peer in theirs else "left out" for peer in peers]
+            ratios = [cost, _against(result, goal), goal or "none"]
+            ours = map(report.figure, (result.ours, result.states))
+            rows.append([f"`{name}`", qubits, result.way, *ratios, *ours, *times])
+            print(*rows[-1], sep=", ", file=sys.stderr)
+    header = ["Circuit", "Qubits", "Way", "Cost", "Speed", "Goal", "Ours", "Our states", *peers]
+    report.publish("measure-narrow", report.table(header, rows))
+
+
+def shallow(rounds):
+    rows = []
+    for name in wide.SHALLOW:
+        result = wide_race.shallow(name, rounds)
+        times = map(report.figure, (result.ours, result.as_chain, *result.peers.values()))
+        rows.append([f"`{name}`", result.way, _against(result, WIDE_GOAL), WIDE_GOAL, *times])
+    header = ["Circuit", "Way", "Speed", "Goal", "Ours", "Ours as `mps`", *CHAIN_PEERS]
+    report.publish("measure-wide", report.table(header, rows))
+
+
+def hard(rounds):
+    default, loosest = wide_race.hard(min(rounds, 2))
+    best = min(loosest[peer].seconds for peer in CHAIN_PEERS)
+    speed = report.Goals().at_least(best / default, HARD_GOAL)
+    rows = [["Ours", "the defaults", "", report.figure(default), speed, HARD_GOAL]]
+    for who, found in loosest.items():
+        how = f"{found.label}, cutoff" if who in CHAIN_PEERS else "tolerance"
+        figures = (
+            f"{found.difference:.1e}",
+            report.figure(found.seconds),
+            report.figure(best / found.seconds),
+        )
+        rows.append([who, f"{how} {found.setting:.1g}", *figures, "none"])
+    header = ["Simulator", "How", "Largest difference", "Seconds", "Speed", "Goal"]
+    report.publish("measure-hard", report.table(header, rows))
+
+
+def job(cores):
+    peak, seconds = wide_job.measure(cores)
+    memory = report.Goals().at_most(peak / 2**20, JOB_GOAL_MIB)
+    row = [f"{wide_job.ROWS:,}", len(cores), report.figure(seconds), memory, f"under {JOB_GOAL_MIB:,}"]
+    report.publish("measure-job", report.table(["Rows", "Cores", "Seconds", "Peak MiB", "Goal"], [row]))
