@@ -43,7 +43,7 @@ def measure(name: str, qubits: int, rate: float, rounds: int) -> Profile:
     whole = least_seconds(work, rounds)
 
     derived = circuit.recipe.program.derived
-    [(stages, blocks, *_)] = derived.values()
+    [(_, (stages, blocks, *_))] = derived.values()
     shares = 0.5 ** np.bitwise_count(blocks[:, at.CONTROLS])
     operations = shares @ np.where(blocks[:, at.FLIP], MIXING, DIAGONAL) * (1 << qubits)
     # The engine keeps these tables, so the next calls do everything but apply the blocks.
