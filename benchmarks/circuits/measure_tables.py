@@ -46,19 +46,15 @@ def shallow(rounds):
 
 
 def hard(rounds):
-    default, loosest = wide_race.hard(min(rounds, 2))
-    best = min(loosest[peer].seconds for peer in CHAIN_PEERS)
-    speed = report.Goals().at_least(best / default, HARD_GOAL)
-    rows = [["Ours", "the defaults", "", report.figure(default), speed, HARD_GOAL]]
-    for who, found in loosest.items():
-        how = f"{found.label}, cutoff" if who in CHAIN_PEERS else "tolerance"
-        figures = (
-            f"{found.difference:.1e}",
-            report.figure(found.seconds),
-            report.figure(best / found.seconds),
-        )
-        rows.append([who, f"{how} {found.setting:.1g}", *figures, "none"])
-    header = ["Simulator", "How", "Largest difference", "Seconds", "Speed", "Goal"]
+    ours, full_range, peers = wide_race.hard(rounds)
+    rows = [["Ours", "the defaults", "", report.figure(ours), ""]]
+    for kind in (0, 1):
+        for peer, found in ((peer, both[kind]) for peer, both in peers.items()):
+            speed = report.Goals().at_least(found.seconds / ours, HARD_GOAL)
+            how = f"{found.label}, cutoff {found.cutoff:.1g}"
+            rows.append([peer, how, f"{found.difference:.1e}", report.figure(found.seconds), speed])
+    rows.append(["Ours", "the defaults, on a row in [0, 2]", "", report.figure(full_range), ""])
+    header = ["Simulator", "How", "Largest difference", "Seconds", "Our speed against it"]
     report.publish("measure-hard", report.table(header, rows))
 
 

@@ -1,7 +1,8 @@
 """`qdp.measure` against the peers on circuits that are too wide for a state vector."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +24,8 @@ ROUNDING = 1e-5
 AGREEMENT = 1e-6
 #: From the loosest to the tightest.
 CUTOFFS = [digit * 10.0**-power for power in range(8, 17) for digit in (3, 1)]
-TOLERANCES = [digit * 10.0**-power for power in range(1, 7) for digit in (3, 1)]
+#: Aer's default, and the cutoff of the published run.
+USUAL_CUTOFF = 1e-16
 
 
 @dataclass
@@ -35,8 +37,7 @@ class Result(race.Times):
 
 class Truncated(NamedTuple):
     label: str
-    #: A peer's cutoff, or our tolerance.
-    setting: float
+    cutoff: float
     #: The most by which a value differs from ours at the default tolerance.
     difference: float
     seconds: float
@@ -73,22 +74,24 @@ def _loosest(way: Callable[[float], np.ndarray], settings: list[float], expected
     return setting, difference
 
 
-def hard(rounds: int) -> tuple[float, dict[str, Truncated]]:
-    """Our seconds for one row by default. Then each one's fastest way at the loosest truncation, ours among them."""
+def hard(rounds: int) -> tuple[float, float, dict[str, list[Truncated]]]:
+    """Our seconds for a row by default, and for a row of the full range. Then each peer's fastest way, twice."""
     circuit = wide.hard(wide.QUBITS)
-    x = circuit.rows(1)
-    ways = {("Ours", ""): (lambda tolerance: _ours(circuit, x, {"tolerance": tolerance}), TOLERANCES)}
+    x, full_range = circuit.rows(1), replace(circuit, limits=(0, 2)).rows(1)
+    ours, peers = _ours(circuit, x, "auto"), {}
     for peer, ways_of in CHAIN_PEERS.items():
-        ways |= {(peer, label): (way, CUTOFFS) for label, way in ways_of(circuit, x)}
+        usual, loosest = [], []
+        for label, way in ways_of(circuit, x):
+            who = f"{peer} ({label})"
+            cutoff, difference = _loosest(way, CUTOFFS, ours, who)
+            loosest.append(Truncated(label, cutoff, difference, _least(partial(way, cutoff), rounds)))
+            start = time.process_time()
+            usual.append(
+                Truncated(label, *_loosest(way, [USUAL_CUTOFF], ours, who), time.process_time() - start)
+            )
+        peers[peer] = [min(found, key=lambda one: one.seconds) for found in (usual, loosest)]
+    return *(_least(partial(_ours, circuit, rows, "auto"), rounds) for rows in (x, full_range)), peers
 
-    default = partial(_ours, circuit, x, "auto")
-    ours = default()
-    found = {key: _loosest(*way, ours, "{} ({})".format(*key)) for key, way in ways.items()}
-    works = {"default": default} | {key: partial(ways[key][0], found[key][0]) for key in ways}
-    times = np.min([[race.cpu_seconds(work) for work in works.values()] for _ in range(rounds)], axis=0)
 
-    best: dict[str, Truncated] = {}
-    for (who, label), taken in zip(ways, times[1:], strict=True):
-        if who not in best or taken < best[who].seconds:
-            best[who] = Truncated(label, *found[who, label], taken)
-    return times[0], best
+def _least(work: Callable[[], object], rounds: int) -> float:
+    return min(race.cpu_seconds(work) for _ in range(rounds))

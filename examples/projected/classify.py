@@ -29,6 +29,4 @@ quantum, classical = (correct(*rows("train"), *rows("test")) for rows in (measur
 print(
     f"Test accuracy: {quantum.mean():.3f} with the projected kernel, {classical.mean():.3f} with the pixels"
 )
-print(
-    f"Right only with the projected kernel: {sum(quantum > classical)}. Only with the pixels: {sum(classical > quantum)}."
-)
+print(f"Rows right with only one of the two: {sum(quantum > classical)} and {sum(classical > quantum)}")

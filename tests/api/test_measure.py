@@ -66,6 +66,16 @@ def test_4096_qubits(method, entanglement):
         assert_allclose(values[:, :, qubit], small, rtol=0, atol=1e-12)
 
 
+def test_one_layer_between_all_pairs_is_exact_at_any_width():
+    """For IQP, <X_k> = cos(x_k) * prod cos(x_j x_k)."""
+    x = features(2, 80) / 3
+    values, bounds = qdp.measure(x, "pennylane-iqp", "X", dtype="float64", return_truncation=True)
+    assert_allclose(
+        values, np.cos(x) * np.cos(x[:, :, None] * x[:, None]).prod(axis=2) / np.cos(x * x), atol=1e-12
+    )
+    assert not bounds.any()
+
+
 def test_a_ghz_state_of_4096_qubits():
     text = 'include "stdgates.inc"; input float a; qubit[4096] q; ry(a) q[0]; for int i in [0:4094] cx q[i], q[i + 1];'
     everywhere = " ".join(f"X{qubit}" for qubit in range(4096))

@@ -64,7 +64,7 @@ def test_neighbours_merge_while_that_is_cheaper():
 @pytest.mark.parametrize("name", DEFINED)
 def test_the_commuting_gates_of_a_qubit_are_one_step_of_a_chain(name):
     steps = chain_of(N, simplified(chains(DEFINED[name], reach=4)), SINGLES).steps
-    assert sum(step.first < step.last for step in steps) == 2 * (N - 1)
+    assert sum(step.first < step.last for step in steps) == N - 1  # The observables take the second layer.
 
 
 def test_simplifying_keeps_the_state_up_to_its_phase():

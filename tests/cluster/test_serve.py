@@ -138,10 +138,10 @@ def test_a_circuit_is_served_although_it_refuses_the_warm_up_row(tmp_path, in_re
 def test_measurements_are_served(tmp_path, in_replica):
     x, circuit = sample_circuit.X[:4], qdp.Circuit(local_sequence(0, 34, 20, scale=0.002))
     fields = {
-        "measure": {"observables": ["Z0", "X1 X2"], "shots": 500},
-        "simulator": {"type": "mps", "maxBond": 5},
+        "measure": {"observables": ["Z0", "X16 X17"], "shots": 500},
+        "simulator": {"type": "mps", "maxBond": 5, "tolerance": 0.01},
     }
-    ds = encoded(save(tmp_path / "in.parquet", {"x": x / 50}), tmp_path / "out", circuit, **fields)
+    ds = encoded(save(tmp_path / "in.parquet", {"x": x}), tmp_path / "out", circuit, **fields)
     app = Encoder(Settings(uri=ds.uri, device="cpu")).__serve_build_asgi_app__()
 
     async def request(method, path, body=b""):
@@ -157,15 +157,15 @@ def test_measurements_are_served(tmp_path, in_replica):
         return sent[0]["status"], dict(sent[0]["headers"]), sent[1]["body"]
 
     async def together():
-        bodies = json.dumps((x / 50).tolist()).encode(), npy(x / 50), npy(x * 3000)
+        bodies = json.dumps(x.tolist()).encode(), npy(x), npy(x * 3000)
         return await asyncio.gather(
             request("GET", "/"), *(request("POST", "/encode", body) for body in bodies)
         )
 
     about, as_json, as_npy, bad = in_replica(together())
-    assert json.loads(about[2])["observables"] == json.loads(as_json[2])["observables"] == ["Z0", "X1 X2"]
-    assert_array_equal(np.float32(json.loads(as_json[2])["values"]), ds.encode(x / 50), strict=True)
-    assert_array_equal(np.load(io.BytesIO(as_npy[2])), ds.encode(x / 50), strict=True)
+    assert json.loads(about[2])["observables"] == json.loads(as_json[2])["observables"] == ["Z0", "X16 X17"]
+    assert_array_equal(np.float32(json.loads(as_json[2])["values"]), ds.encode(x), strict=True)
+    assert_array_equal(np.load(io.BytesIO(as_npy[2])), ds.encode(x), strict=True)
     assert json.loads(as_json[2])["truncation"] == ds.rows()["_truncation"].to_pylist()
     assert 0 < float(as_npy[1][b"qdp-truncation"]) == ds.manifest.truncation
     assert (bad[0], b"row 0: its matrix product state" in bad[2]) == (422, True)

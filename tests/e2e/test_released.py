@@ -24,7 +24,7 @@ def first_release(tmp_path_factory):
 def test_it_asks_for_an_upgrade_and_deletes_nothing(first_release, tmp_path, kind):
     source, output = save(tmp_path / "in.parquet", {"x": features(10, 40)}), tmp_path / "out"
     if kind == "stored":
-        shutil.copytree(ROOT / "tests/data/format-2/out", output)
+        shutil.copytree(ROOT / "tests/data/format-2", output)
     else:
         fields = {"measure": {"observables": ["Z"]}} if kind == "measurements" else {"store": "features"}
         encoded(source, output, "angle", **fields)

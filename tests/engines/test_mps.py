@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from qdp.circuits.angles import feature
 from qdp.circuits.chain import chain_of
 from qdp.circuits.gates import Gate, GateSequence
 from qdp.circuits.readout import Readout
@@ -31,6 +32,35 @@ def test_random_circuits_over_every_gate(qubits):
             values, bounds, bad = measure(sequence, readout, x)
             assert (bad, bounds.any()) == ({}, False)
             assert_allclose(values, exact(sequence, readout, x), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_observables_that_take_the_last_layer_upon_themselves(seed):
+    """The layer has every kind of gate that has an axis on both qubits, and one-qubit gates within and after it."""
+    rng, x = np.random.default_rng(seed), rows(3)
+    gates = list(reference.random_sequence(seed, 7, 15).gates)
+    axis = dict(enumerate(rng.choice([*"xyz", "z"], 7).tolist()))
+    for _ in range(25):
+        a, b = rng.permutation(7)[:2].tolist()
+        angle = (feature(int(rng.integers(3))) * rng.uniform(-2, 2),)
+        if axis[a] == axis[b] and rng.random() < 0.5:
+            gates.append(Gate(f"r{axis[a] * 2}", (a, b), angle))
+        elif axis[a] == "z":
+            turn = Gate(f"r{axis[b]}", (b,), angle) if rng.random() < 0.7 else Gate(axis[b], (b,))
+            gates.append(turn.controlled([(a, int(rng.integers(2)))]))
+        gates.append(Gate(f"r{axis[a]}", (a,), angle))
+    gates += [Gate("u", (qubit,), (feature(0), 1.0, 2.0)) for qubit in range(0, 7, 2)]
+    # Two gates across one bond, so that the layer is worth taking whatever was drawn.
+    gates += [Gate("rzz", (7, 8), (feature(1),)), Gate("p", (8,), (0.4,), ((7, 1),))]
+    sequence = GateSequence(9, 3, [Gate("h", (7,)), Gate("ry", (8,), (1.0,)), *gates])
+    pairs = [sorted(rng.permutation(9)[:2].tolist()) for _ in range(20)]
+    paulis = [((qubit, letter),) for letter in "XYZ" for qubit in range(9)]
+    paulis += [tuple((qubit, str(rng.choice([*"XYZ"]))) for qubit in pair) for pair in pairs]
+    readout = Readout(tuple(paulis))
+    assert chain_of(9, simplified(sequence), readout).last_layer
+    values = measure(sequence, readout, x).values
+    assert_allclose(values, exact(sequence, readout, x), rtol=0, atol=1e-12)
+    assert_array_equal(measure(sequence, readout, x[1:2]).values, values[1:2])
 
 
 def test_rings():

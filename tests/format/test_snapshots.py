@@ -23,17 +23,19 @@ def source(tmp_path):
 
 
 def test_a_stored_output_of_format_2_still_opens():
-    """Never regenerate this folder: it stands for what users have stored. Its README has the job."""
-    ds = qdp.open(output := STORED / "out")
-    angles = np.array([0.5, 1.5, 3.0])
-    expected = np.transpose([np.cos(angles), np.ones(3), np.zeros(3)])
-    assert (problems(output), ds.observables) == ([], ["Z39", "Z0 Z39", "Y0"])
-    assert_allclose(ds[:2], expected[:2], atol=1e-7)
-    assert_allclose(ds.encode(angles[:, None])[:2], expected[:2], atol=1e-7)
-    # The last row was cut down to |1...1>.
-    assert_allclose(ds[2], [-1, 1, 0], atol=1e-7)
-    assert_allclose(ds.rows()["_truncation"], [0, 0, 0], atol=1)
-    assert (ds.rows()["id"].to_pylist(), ds.skipped()["_row"].to_pylist()) == (["a", "c", "d"], [1])
+    """Never regenerate this folder: it stands for what users have stored.
+
+    Its circuit makes cos(a/2)|0...0> + sin(a/2)|1...1> on 40 qubits, and a bond of 1 keeps only the larger term.
+    The rows were 0, NaN, 0.1, 1.5 and 3, and the tolerance was 0.2.
+    """
+    ds, expected = qdp.open(STORED), [[1, 1, 0], [1, 1, 0], [-1, 1, 0]]
+    assert (problems(STORED), ds.observables, ds.circuit.qubits) == ([], ["Z39", "Z0 Z39", "Y0"], 40)
+    assert_allclose(ds[:], expected, atol=1e-7)
+    assert_allclose(ds.encode([[0], [0.1], [3]]), expected, atol=1e-7)
+    assert_allclose(
+        [*ds.rows()["_truncation"].to_numpy(), ds.manifest.truncation], [0, 0.1, np.pi - 3, np.pi - 3]
+    )
+    assert (ds.to_arrow()["id"].to_pylist(), ds.skipped()["_row"].to_pylist()) == (["a", "c", "e"], [1, 3])
 
 
 def test_only_what_the_first_release_cannot_read_is_in_format_2(source, tmp_path):
@@ -73,7 +75,7 @@ def test_deleting_manifest_json_withdraws_the_commit(source, place):
 
 
 def test_a_later_snapshot_is_neither_misread_nor_swept(source, tmp_path):
-    shutil.copytree(STORED / "out", place := tmp_path / "out")
+    shutil.copytree(STORED, place := tmp_path / "out")
     ds, first = qdp.open(place), committed(place).key
     put(place, first.replace("1.json", "2.json"), b"{}")
     put(place, keys.plan("1" * 32), b"{}")

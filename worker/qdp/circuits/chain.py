@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp.circuits.angle_table import AngleTable
-from qdp.circuits.angles import Angle
 from qdp.circuits.fusion import Factor
 from qdp.circuits.gates import GATES, PAULIS, Gate
+from qdp.circuits.last_layer import split_last_layer
 from qdp.circuits.readout import Readout
 from qdp.circuits.simplify import ANY_AXIS, axes
 
@@ -33,6 +33,15 @@ class Step(NamedTuple):
     factors: dict[int, list[Factor]]
 
 
+class LastLayer(NamedTuple):
+    """Commuting gates on two sites each, and after them gates on one."""
+
+    axes: dict[int, str]
+    #: For each site, the factors that its gates put on the other sites, as in a step.
+    fans: dict[int, dict[int, list[Factor]]]
+    trailing: dict[int, list[Factor]]
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     qubits: int
@@ -40,26 +49,38 @@ class Chain:
     #: What each of those angles is multiplied by, before its cosine and sine are taken.
     scales: NDArray[np.float64]
     steps: list[Step]
+    #: The gates after the steps, if the observables take some upon themselves.
+    last_layer: LastLayer | None
     readout: Readout
 
 
 def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
     """For gates that are `simplified`."""
-    angles: list[Angle] = []
+    body, layer, trailing = split_last_layer(qubits, gates, readout)
+    ordered = [*body, *layer, *trailing]
+    counts = itertools.accumulate(len(gate.angles) for gate in ordered)
+    # The place of each gate's angle in the table.
+    angles = [count - 1 if gate.angles else -1 for gate, count in zip(ordered, counts, strict=True)]
+    table = AngleTable([angle for gate in ordered for angle in gate.angles])
+    scales = np.array([GATES[gate.name].scale for gate in ordered if gate.angles])
+    last = _last_layer([*layer, *trailing], angles[len(body) :]) if layer else None
+    return Chain(qubits, table, scales, _steps(body, angles), last, readout)
+
+
+def _steps(gates: list[Gate], angles: list[int]) -> list[Step]:
     joined: dict[tuple[int, int, int], dict[int, list[Factor]]] = {}
-    for place, (gate, level) in enumerate(zip(gates, _levels(gates), strict=True)):
-        angle = len(angles) if gate.angles else -1
-        angles += gate.angles
+    for place, (gate, level, angle) in enumerate(zip(gates, _levels(gates), angles, strict=False)):
         sites, target = gate.all_qubits, gate.qubits[0]
         if len(sites) == 1:
             factors = joined.setdefault((level, target, -1), {target: []})
             factors[target].append(Factor(angle, _terms(gate.name)[:, None]))
         elif len(sites) == 2:
             pivot, axis = min(pair for pair in axes(gate).items() if pair[1] != ANY_AXIS)
-            factors = joined.setdefault((level, pivot, -1), {pivot: [Factor(-1, _projectors(axis))]})
-            values, side = tuple(value for _, value in gate.controls), sites.index(pivot)
-            factors.setdefault(sites[1 - side], []).append(
-                Factor(angle, _branches(gate.name, values, side, axis))
+            _add_to_fan(
+                joined.setdefault((level, pivot, -1), {pivot: [Factor(-1, projectors(axis))]}),
+                gate,
+                angle,
+                pivot,
             )
         else:
             # The identity, plus the gate's difference from it wherever the controls hold.
@@ -69,9 +90,26 @@ def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
                 qubit: [Factor(-1, _fixed(_IDENTITY, np.diag([1 - value, value])))]
                 for qubit, value in gate.controls
             }
-    steps = [(key[0], Step(min(factors), max(factors), factors)) for key, factors in sorted(joined.items())]
-    scales = np.array([GATES[gate.name].scale for gate in gates if gate.angles])
-    return Chain(qubits, AngleTable(angles), scales, _from_the_left(steps), readout)
+    return _from_the_left([(key[0], Step(min(on), max(on), on)) for key, on in sorted(joined.items())])
+
+
+def _last_layer(gates: list[Gate], angles: list[int]) -> LastLayer:
+    layer = LastLayer({}, {}, {})
+    for gate, angle in zip(gates, angles, strict=True):
+        if len(gate.all_qubits) == 1:
+            layer.trailing.setdefault(gate.qubits[0], []).append(Factor(angle, _terms(gate.name)[:, None]))
+            continue
+        layer.axes.update(axes(gate))
+        for pivot in gate.all_qubits:
+            _add_to_fan(layer.fans.setdefault(pivot, {}), gate, angle, pivot)
+    return layer
+
+
+def _add_to_fan(fan: dict[int, list[Factor]], gate: Gate, angle: int, pivot: int) -> None:
+    """What a gate on two qubits does to the other one, for each value of the pivot along its axis."""
+    values, side = tuple(value for _, value in gate.controls), gate.all_qubits.index(pivot)
+    factor = Factor(angle, _branches(gate.name, values, side, axes(gate)[pivot]))
+    fan.setdefault(gate.all_qubits[1 - side], []).append(factor)
 
 
 def _levels(gates: Sequence[Gate]) -> list[int]:
@@ -124,7 +162,7 @@ def _fixed(*matrices: NDArray[np.generic]) -> Terms:
 
 
 @functools.cache
-def _projectors(axis: str) -> Terms:
+def projectors(axis: str) -> Terms:
     return _fixed(*((_IDENTITY + sign * PAULIS[axis]) / 2 for sign in (1, -1)))
 
 
@@ -137,6 +175,6 @@ def _branches(name: str, controls: tuple[int, ...], side: int, axis: str) -> Ter
         whole = np.kron(whole, on) + np.kron(_fixed(_IDENTITY)[:, 0], _IDENTITY - on)
     # The gate's first qubit, which is its control if it has one, is the low bit.
     traced: Terms = np.einsum(
-        ("taibj,sji->tsab", "tiajb,sji->tsab")[side], whole.reshape(3, 2, 2, 2, 2), _projectors(axis)[0]
+        ("taibj,sji->tsab", "tiajb,sji->tsab")[side], whole.reshape(3, 2, 2, 2, 2), projectors(axis)[0]
     )
     return traced

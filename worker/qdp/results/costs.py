@@ -4,6 +4,8 @@ They choose the way and size the shards, so they depend on the circuit alone, an
 They are fitted to one server core, and are good to a factor of about three.
 """
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -58,15 +60,22 @@ class Bonds:
         for first, last, _ in self.chain.steps:
             total += overhead + (of_doubling(2 * bonds[first:last]) if first < last else 0)
             bonds[first:last] = np.minimum(2 * bonds[first:last], ceiling[first:last])
-        readout = self.chain.readout
-        crossings = 2 * self.chain.qubits + sum(pauli[-1][0] - pauli[0][0] + 1 for pauli in readout.paulis)
-        if readout.marginal:
-            crossings += sum(
-                2 ** sum(q <= site for q in readout.marginal) for site in range(max(readout.marginal) + 1)
-            )
-        return total + crossings * (overhead + 0.5 * float((bonds**3).sum()) / self.chain.qubits)
+        return total + self._crossings * (overhead + 0.5 * float((bonds**3).sum()) / self.chain.qubits)
+
+    @functools.cached_property
+    def _crossings(self) -> int:
+        """How often the readout takes an environment across a site."""
+        readout, layer, count = self.chain.readout, self.chain.last_layer, 2 * self.chain.qubits
+        if layer:
+            for support in {tuple(site for site, _ in pauli) for pauli in readout.paulis}:
+                reached = [*support, *(other for site in support for other in layer.fans.get(site, ()))]
+                count += 4 ** len(support) // 2 * (max(reached) - min(reached) + 4)
+            return count
+        for site in range(max(readout.marginal, default=-1) + 1):
+            count += 2 ** sum(qubit <= site for qubit in readout.marginal)
+        return count + sum(pauli[-1][0] - pauli[0][0] + 1 for pauli in readout.paulis)
 
     def memory(self, largest: float) -> int:
         """The bytes of a row's tensors and environments, and of the work on its largest bond."""
         squares = np.minimum(self.exact, largest) ** 2
-        return int(48 * squares.sum() + 2048 * squares.max(initial=1))
+        return int(64 * squares.sum() + 2048 * squares.max(initial=1))

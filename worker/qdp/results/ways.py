@@ -42,6 +42,8 @@ class _Survey(NamedTuple):
     #: The better of the dense ways, or else why there is none.
     dense: Simulation | None = None
     obstacle: str = ""
+    #: Truncated matrix product states, if they are the cheapest even at their worst and no row can be bad.
+    sure: Simulation | None = None
 
 
 class Ways:
@@ -70,20 +72,27 @@ class Ways:
         return self._compiled_cones if way == "cones" else self._bonds.chain
 
     def choose(
-        self, simulator: Simulator, dtype: str, sample: Callable[[], NDArray[Any]], skips: bool = False
+        self,
+        simulator: Simulator,
+        dtype: str,
+        sample: Callable[[], NDArray[Any]],
+        on_bad_row: str | None = None,
     ) -> Simulation:
         """The cheapest exact way, or else one that truncates. A SpecError if no way can do the job.
 
-        `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice. `skips`
-        says that the job leaves bad rows out.
+        `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice.
+        `on_bad_row` is a job's. Only a job needs to know the cost of a way that is sure to work, to size its shards.
         """
         if (key := (simulator, dtype)) not in self._surveys:
             self._surveys[key] = self._survey(simulator, 2 * ITEM_SIZE[dtype])
-        settled, dense, obstacle = self._surveys[key]
-        if settled:
+        settled, dense, obstacle, sure = self._surveys[key]
+        if settled := settled or (None if on_bad_row else sure):
             return settled
         trial = try_rows(self._bonds, sample(), Limits(simulator.tolerance, simulator.max_bond))
-        problem, bond = _problem(trial, simulator, skips), min(trial.expected, simulator.max_bond)
+        problem, bond = (
+            _problem(trial, simulator, on_bad_row == "skip"),
+            min(trial.expected, simulator.max_bond),
+        )
         if problem and not dense:
             raise SpecError(" ".join(filter(None, ["No way can measure this map.", obstacle, problem])))
         chain = self._as_chain(bond, simulator.tolerance, _finding(trial), obstacle)
@@ -110,7 +119,12 @@ class Ways:
                 self._as_chain(bond, tolerance, f"no row needs a bond larger than {bond:,}", obstacle)
             )
         best = min(exact, key=lambda way: way.nanoseconds, default=None)
-        return _Survey(best if best and best.nanoseconds < _SLOW else None, dense, obstacle)
+        if best and best.nanoseconds < _SLOW:
+            return _Survey(best)
+        sure = (
+            best.model_copy(update={"tolerance": simulator.tolerance}) if best and best is not dense else None
+        )
+        return _Survey(None, dense, obstacle, sure)
 
     def _dense(self, item_size: int) -> tuple[Simulation | None, str]:
         """The cheaper of the whole state and the light cones, or else why there is neither."""

@@ -229,7 +229,7 @@ def _simulation(
 
     ways = Ways(made, width, spec.measure, bool(spec.encoding.reverse_qubits))
     return ways.choose(
-        spec.simulator, spec.dtype, partial(sample, spec.preprocess.steps), spec.input.on_bad_row == "skip"
+        spec.simulator, spec.dtype, partial(sample, spec.preprocess.steps), spec.input.on_bad_row
     )
 
 

@@ -19,15 +19,20 @@ _Z_SIGNS = np.array([1, -1])[:, None]
 
 def values(tensors: list[Complex], readout: Readout) -> Floats:
     """(rows, values)."""
+    whole, *rights = right_environments(tensors)
+    if readout.marginal:
+        return np.maximum(_probabilities(tensors, rights, readout.marginal) / whole[:, 0].real, 0)
+    return np.clip(_expectations(tensors, rights, readout.paulis) / whole[:, 0].real, -1, 1) + 0.0
+
+
+def right_environments(tensors: list[Complex]) -> list[Complex]:
+    """That of the whole state, which is its squared norm, and then the one to the right of each site."""
     rights = [np.ones((len(tensors[0]), 1, 1), np.complex128)]
     for tensor in reversed(tensors):
         rows, left, _, right = tensor.shape
         ket = (tensor.reshape(rows, 2 * left, right) @ rights[-1].mT).reshape(rows, left, 2 * right)
         rights.append(tensor.reshape(rows, left, 2 * right).conj() @ ket.mT)
-    norms = rights.pop()[:, 0].real
-    if readout.marginal:
-        return np.maximum(_probabilities(tensors, rights[::-1], readout.marginal) / norms, 0)
-    return np.clip(_expectations(tensors, rights[::-1], readout.paulis) / norms, -1, 1) + 0.0
+    return rights[::-1]
 
 
 def _expectations(tensors: list[Complex], rights: list[Complex], paulis: tuple[Pauli, ...]) -> Floats:

@@ -21,7 +21,7 @@ from qdp.circuits.chain import Chain, Step
 from qdp.circuits.fusion import Factor
 from qdp.engines.cpu.threads import THIS_THREAD, Threads
 from qdp.engines.cpu.trigonometry import cos_sin
-from qdp.engines.mps import readout
+from qdp.engines.mps import last_layer, readout
 from qdp.engines.mps.state import Complex, Floats, States, UnequalRowsError
 
 #: Bonds up to this size cost less to carry than to factorise.
@@ -100,8 +100,15 @@ class Run:
                 if batch.step < len(chain.steps):
                     waiting += reversed(self._advance(batch, chain.steps[batch.step]))
                 else:
-                    self._outcome.values[batch.rows] = readout.values(batch.states.tensors, chain.readout)
+                    self._outcome.values[batch.rows] = self._values(batch)
         return self._outcome
+
+    def _values(self, batch: Batch) -> Floats:
+        chain, tensors = self._chain, batch.states.tensors
+        if not chain.last_layer:
+            return readout.values(tensors, chain.readout)
+        product = functools.partial(self._product, rows=batch.rows)
+        return last_layer.values(tensors, chain.last_layer, chain.readout.paulis, product)
 
     def _advance(self, batch: Batch, step: Step) -> list[Batch]:
         """Take one step, or else divide the batch so that its parts can. Returns the batches that go on."""

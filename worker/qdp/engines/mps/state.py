@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 Complex: TypeAlias = NDArray[np.complex128]
 Floats: TypeAlias = NDArray[np.float64]
 
-#: A bond is cut to this size or to a multiple of twice this, so that most rows of a batch keep the same size.
-_LEAST_BOND = 4
+#: A bond is cut to a multiple of this, so that most rows of a batch keep the same size.
+_BOND_STEP = 4
 #: A singular value below this is rounding, in a state of norm 1.
 _ROUNDING = 4e-15
 
@@ -46,7 +46,7 @@ class States:
 
     def turn(self, site: int, matrices: Complex) -> None:
         """Apply a unitary matrix of each row to one site."""
-        self.tensors[site] = _acted(matrices, self.tensors[site])
+        self.tensors[site] = acted(matrices, self.tensors[site])
 
     def centre_on(self, first: int, last: int) -> None:
         """Make the state orthogonal outside these sites."""
@@ -59,7 +59,7 @@ class States:
         """Apply the sum of two products, given as (rows, 2, 2, 2) for each site. It doubles the bonds in between."""
         for site in range(first, last + 1):
             tensor = self.tensors[site]
-            a, b = (_acted(matrices[site][:, k], tensor) if site in matrices else tensor for k in (0, 1))
+            a, b = (acted(matrices[site][:, k], tensor) if site in matrices else tensor for k in (0, 1))
             if first < site < last:
                 rows, left, _, right = tensor.shape
                 self.tensors[site] = both = np.zeros((rows, 2 * left, 2, 2 * right), np.complex128)
@@ -85,8 +85,9 @@ class States:
             weights = np.where(values > _ROUNDING, values * values, 0)
             tails = np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
             needed = np.count_nonzero(tails > (allowed / (last - first))[:, None], axis=1)
-            rounded = np.where(needed <= _LEAST_BOND, _LEAST_BOND, needed + -needed % (2 * _LEAST_BOND))
-            sizes = np.minimum(rounded, min(max_bond, values.shape[1]))
+            sizes = np.minimum(
+                np.maximum(needed + -needed % _BOND_STEP, _BOND_STEP), min(max_bond, values.shape[1])
+            )
             if (sizes != (size := sizes[0])).any():
                 raise UnequalRowsError(sizes)
             if size < values.shape[1]:
@@ -121,7 +122,7 @@ class States:
         self.tensors[site] = product.reshape(rows, left, 2, -1)
 
 
-def _acted(matrices: Complex, tensor: Complex) -> Complex:
+def acted(matrices: Complex, tensor: Complex) -> Complex:
     """A matrix product for each row, since NumPy's element-wise products of complex numbers round by their layout."""
     rows, left, _, right = tensor.shape
     by_value = np.ascontiguousarray(tensor.transpose(0, 2, 1, 3)).reshape(rows, 2, left * right)
