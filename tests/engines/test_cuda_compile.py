@@ -28,7 +28,8 @@ def compile_for(architecture, source, options):
 @pytest.mark.parametrize("qubits", [1, 12, 30])
 def test_variants_compile(emulator, monkeypatch, qubits):
     asked = asked_for(emulator, monkeypatch, qubits)
-    assert set(asked) == {"amplitude", "product", "iqp_pass", "make_turns", "angles", "coefficients", "stage"}
+    circuits = {"angles", "coefficients", "stage", "add_terms"}
+    assert set(asked) == {"amplitude", "product", "iqp_pass", "make_turns", *circuits}
     for name, variants in asked.items():
         # Every variant and every architecture, though not every pairing: that would take minutes.
         pairings = zip(itertools.cycle(ARCHITECTURES), itertools.cycle(variants))

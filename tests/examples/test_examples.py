@@ -31,6 +31,20 @@ def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
     assert name != "projected" or done.stdout.splitlines()[-2] in page
 
 
+def test_the_measuring_page_runs(tmp_path, monkeypatch):
+    page, names = (ROOT / "docs/measuring.md").read_text(), {}
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    cli(*re.search(r"```sh\nqdp (.*?)```", page, re.S)[1].replace("\\\n", "").split())
+    shapes = 0
+    for line in "".join(re.findall(r"```python\n(.*?)```", page, re.S)).splitlines():
+        exec(line, names)
+        if said := re.search(r"# (\(\d+, \d+\))", line):
+            assert str(eval(line, names).shape) == said[1]
+            shapes += 1
+    assert shapes == 4
+
+
 def test_the_circuits_page_says_what_happens(tmp_path):
     page, names = (ROOT / "docs/circuits.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)

@@ -5,7 +5,8 @@ import mmap
 import numpy as np
 
 from qdp import Circuit
-from qdp.engines.cuda import CudaEngine
+from qdp.circuits.readout import Readout
+from qdp.engines.cuda import CudaEngine, readout
 from tests.circuits.reference import random_sequence
 from tests.rig.recipes import recipe
 
@@ -49,5 +50,6 @@ def asked_for(emulator, monkeypatch, qubits):
     for kind, dtype in (("float32", "complex64"), ("float64", "complex128")):
         x, out = untouched(emulator, circuit.features, kind), untouched(emulator, 1 << qubits, dtype)
         CudaEngine().encode(x, circuit.recipe, out)
+        readout.values(out, Readout((((0, "X"),),)))
 
     return asked

@@ -28,6 +28,8 @@ class Engine(Protocol):
 
     #: For people: "cpu (8 threads)", "cuda:0 (NVIDIA H100)".
     description: str
+    #: The bytes that `measure` holds on the device for a chunk of rows, beyond one state.
+    measuring_memory: int
 
     @property
     def device(self) -> Device: ...

@@ -11,7 +11,7 @@ from qdp.errors import CapacityError
 from qdp.spec.methods import ITEM_SIZE
 
 #: Asking how much memory is free takes longer than filling an output smaller than this.
-_SURELY_FITS = 64 << 20
+SURELY_FITS = 64 << 20
 
 
 def allocate(shape: tuple[int, ...], dtype: str, device: Device, *, as_tensor: bool = False) -> Array:
@@ -19,7 +19,7 @@ def allocate(shape: tuple[int, ...], dtype: str, device: Device, *, as_tensor: b
     torch = sys.modules["torch"] if as_tensor else None
     try:
         # The operating system would grant the memory, and kill the process once it is used.
-        if on_cpu and size > _SURELY_FITS and size > machine.available_memory():
+        if on_cpu and size > SURELY_FITS and size > machine.available_memory():
             raise MemoryError
         if torch and not on_cpu:
             # PyTorch's allocator knows which of its streams use the result. CuPy's would not.

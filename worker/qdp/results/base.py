@@ -56,7 +56,7 @@ class Result(abc.ABC):
 
     @property
     def scratch(self) -> int:
-        """The bytes that each lane needs for simulating, beyond its buffer."""
+        """The bytes that the state of one row takes while it is measured."""
         return 0
 
     def compile(self) -> None:

@@ -20,7 +20,7 @@ from qdp.format.plan import Simulation
 from qdp.maps import FeatureMap
 from qdp.maps.recipes import WholeState
 from qdp.results import costs
-from qdp.results.allocate import allocate
+from qdp.results.allocate import SURELY_FITS, allocate
 from qdp.results.base import TRUNCATION, Origin, Result, Written
 from qdp.results.ways import Ways
 from qdp.spec.measure import Measure
@@ -30,8 +30,6 @@ log = logging.getLogger(__name__)
 
 #: This much simulating counts as a byte of states, so that a shard of the default size is a few seconds of one core.
 _NANOSECONDS_A_BYTE = 32
-#: What an engine holds for a lane's chunk of rows, beside one state.
-_CHUNK_MEMORY = 32 << 20
 
 
 class Measured(Result):
@@ -58,7 +56,7 @@ class Measured(Result):
 
     @property
     def scratch(self) -> int:
-        return self.simulation.memory + _CHUNK_MEMORY
+        return self.simulation.memory
 
     def compile(self) -> None:
         self._ways.compiled(self.simulation.way)
@@ -145,7 +143,7 @@ class Measured(Result):
             draw(values, shots, self.measure.seed, origin.file, origin.rows, bool(self.measure.probabilities))
 
     def _check_memory(self, device: Device) -> None:
-        if (need := self.simulation.memory) > _CHUNK_MEMORY and need > (free := device.free_memory()):
+        if (need := self.simulation.memory) > SURELY_FITS and need > (free := device.free_memory()):
             raise CapacityError(
                 f"Measuring one row needs {rough_size(need)}, and {rough_size(free)} is free on "
                 f"{'this machine' if device.kind == 'cpu' else device}. Use fewer qubits or a smaller maxBond."

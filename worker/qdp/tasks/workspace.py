@@ -72,8 +72,9 @@ class RowsWorkspace:
         # A row is read whole, and is in memory as the file has it, as Arrow, and as floats.
         features = 3 * max(BATCH_BYTES, 8 * config.layout.width)
         # A dense state lies on the engine's device, and a matrix product state on the host.
-        on_gpu = config.result.scratch if engine.device.kind == "cuda" and not config.is_on_cpu else 0
-        needs = [("this machine's memory", buffer_bytes + features + config.result.scratch - on_gpu, memory)]
+        scratch = config.result.scratch and config.result.scratch + engine.measuring_memory
+        on_gpu = scratch if engine.device.kind == "cuda" and not config.is_on_cpu else 0
+        needs = [("this machine's memory", buffer_bytes + features + scratch - on_gpu, memory)]
         if engine.device.kind == "cuda":
             needs.append(
                 (engine.description, engine.lane_memory(buffer_bytes) + on_gpu, engine.device.free_memory())
@@ -81,8 +82,8 @@ class RowsWorkspace:
         for name, need, free in needs:
             if need > free:
                 raise CapacityError(
-                    f"The job does not fit {name}: encoding {config.result.feature_map.qubits}-qubit {config.dtype} "
-                    f"states needs {rough_size(need)}, and {rough_size(free)} is free. Use fewer qubits or a smaller "
-                    "dtype, or give the worker more memory."
+                    f"The job does not fit {name}: {'measuring' if scratch else 'encoding'} "
+                    f"{config.result.feature_map.qubits}-qubit states in {config.dtype} needs {rough_size(need)}, and "
+                    f"{rough_size(free)} is free. Use fewer qubits or a smaller dtype, or give the worker more memory."
                 )
         return max(1, min(free // 2 // need for _, need, free in needs))

@@ -38,7 +38,7 @@ _MATH = ArrayMath(np, cos_sin)
 class CpuEngine:
     """Makes states on `threads` cores; by default, on all that this process may use."""
 
-    device = CPU
+    device, measuring_memory = CPU, 4 * _FEATURE_BYTES
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or machine.usable_cores())

@@ -20,6 +20,9 @@ SCRATCH = 128 << 20
 class CudaEngine:
     """The engine on GPU `index`, or on the current GPU. `encode` queues its work on the current CuPy stream."""
 
+    #: A chunk of states, and the angles of light cones.
+    measuring_memory = 2 * SCRATCH
+
     def __init__(self, index: int | None = None) -> None:
         self.device = Gpu(cuda.current_gpu() if index is None else index)
         with self.device.use():
