@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from qdp.engines.cpu import CpuEngine
-from qdp.engines.cpu.threads import Threads
 from qdp.engines.cpu.trigonometry import cos_sin
+from qdp.engines.threads import Threads
 from qdp.spec.encoding import Encoding
 from tests import reference
 from tests.rig.recipes import recipe

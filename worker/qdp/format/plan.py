@@ -14,7 +14,7 @@ from qdp.spec.methods import MAX_MAP_QUBITS, MAX_QUBITS, Dtype, StoreKind
 from qdp.storage.base import Entry
 
 MAX_SHARDS = 100_000
-Way = Literal["state", "cones", "mps"]
+Way = Literal["state", "cones", "mps", "product", "measurements"]
 
 
 class CircuitInfo(Document):
@@ -35,14 +35,14 @@ class CircuitInfo(Document):
 
 
 class Simulation(Document):
-    """How the rows of a job are measured."""
+    """How the rows of a job are measured, or how those of a kernel matrix are compared."""
 
     way: Way
-    """The whole state vector, each observable's light cone, or a matrix product state."""
+    """The whole state vector, light cones or a matrix product state. The last two values are for kernels alone."""
     reason: str
     """Why that way was chosen."""
     nanoseconds: Count
-    """An estimate of the time that one core takes for a row."""
+    """An estimate of the time that one core takes for a row, or in a kernel for a pair of rows."""
     memory: Count
     """An estimate of the bytes that a row needs meanwhile."""
     tolerance: float | None = None

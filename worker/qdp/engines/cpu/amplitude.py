@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qdp.engines.cpu import simd
 from qdp.engines.cpu.compiler import kernel, step
-from qdp.engines.cpu.threads import Threads
+from qdp.engines.threads import Threads
 
 #: A longer row is cut into pieces of this many values, for threads to share. The cut decides the order of
 #: the sum, so it depends on nothing else.

@@ -20,9 +20,9 @@ from qdp.circuits.stages import Shape, lay_out
 from qdp.engines.cpu import angles, blocks, paulis
 from qdp.engines.cpu.compiler import kernel, step
 from qdp.engines.cpu.simd import advance, aligned_empty, as_reals, emit, fence, start_of
-from qdp.engines.cpu.threads import Threads
 from qdp.engines.cpu.trigonometry import fill_cos_sin
 from qdp.engines.cpu.wide import WIDE_BYTES, interleaved, load, splat, transpose, width
+from qdp.engines.threads import Threads
 from qdp.errors import SpecError
 
 #: A tile stays in the second cache, and a piece of it in the first.

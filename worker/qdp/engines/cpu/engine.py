@@ -13,8 +13,8 @@ from qdp.devices import CPU
 from qdp.engines import cones
 from qdp.engines.cpu import amplitude, circuit, phase_circuit, product, readout
 from qdp.engines.cpu.simd import aligned_empty
-from qdp.engines.cpu.threads import THIS_THREAD, Threads
 from qdp.engines.cpu.trigonometry import cos_sin
+from qdp.engines.threads import THIS_THREAD, Threads
 from qdp.maps.recipes import Amplitude, ArrayMath, Gates, PhaseCircuit, Product, Recipe, WholeState
 
 #: A chunk's recipe stays in the cache, and its states take long enough to hide the cost of a Python call.

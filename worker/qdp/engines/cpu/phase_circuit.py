@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from qdp.engines.cpu import simd
 from qdp.engines.cpu.compiler import kernel, step
-from qdp.engines.cpu.threads import Threads
 from qdp.engines.cpu.trigonometry import cos_sin
+from qdp.engines.threads import Threads
 from qdp.maps.recipes import PhaseCircuit
 
 TILE_QUBITS = 11

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from qdp.engines.cpu import simd
 from qdp.engines.cpu.compiler import kernel, step
-from qdp.engines.cpu.threads import Threads
+from qdp.engines.threads import Threads
 
 #: A state is made in tiles of this many qubits, so that both tables stay in the first-level cache.
 TILE_QUBITS = 17

@@ -9,8 +9,8 @@ from qdp.circuits.readout import Readout
 from qdp.engines.cpu import paulis
 from qdp.engines.cpu.compiler import kernel, step
 from qdp.engines.cpu.simd import advance, aligned_empty, as_reals, start_of, store
-from qdp.engines.cpu.threads import Threads
 from qdp.engines.cpu.wide import WIDE_BYTES, load, transpose, width
+from qdp.engines.threads import Threads
 
 #: Up to this many amplitudes, a vector's lanes are rows.
 _ROWS_SIZE = 256

@@ -4,25 +4,22 @@ A cut that loses the weight w turns the state by the angle arcsin(sqrt(w)). Gate
 the sum of those angles of the true one, and no expectation or probability is wrong by more than twice that sum.
 """
 
-import contextlib
 import functools
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from qdp import machine
 from qdp.bad_rows import BadRows, Fault
 from qdp.circuits.chain import Chain, Step
 from qdp.circuits.fusion import Factor
-from qdp.engines.cpu.threads import THIS_THREAD, Threads
 from qdp.engines.cpu.trigonometry import cos_sin
 from qdp.engines.mps import last_layer, readout
 from qdp.engines.mps.state import Complex, Floats, States, UnequalRowsError
+from qdp.engines.threads import THIS_THREAD, Threads, one_blas_thread
 
 #: Bonds up to this size cost less to carry than to factorise.
 FREE_BOND = 8
@@ -94,7 +91,7 @@ class Run:
         chain, count = self._chain, len(self._outcome.bounds)
         joins = sum(step.first < step.last for step in chain.steps)
         waiting = [Batch(np.arange(count), States.zeros(count, chain.qubits), 0, joins)]
-        with _one_blas_thread():
+        with one_blas_thread():
             while waiting and not (stop_early and self._outcome.bad):
                 watch(batch := waiting.pop())
                 if batch.step < len(chain.steps):
@@ -165,34 +162,3 @@ class Run:
 @functools.cache
 def _threads() -> Threads:
     return Threads(machine.usable_cores())
-
-
-class _BlasLimit:
-    """Rows are shared among our threads, and BLAS's own would change a result's last bits with the machine's size.
-
-    The setting belongs to the process, so the first thread to come sets it and the last to leave puts it back.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, contextlib.ExitStack()
-
-    @functools.cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.close()
-
-
-_one_blas_thread = _BlasLimit()

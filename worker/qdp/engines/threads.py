@@ -1,9 +1,14 @@
 """Sharing a range of work among a fixed number of threads."""
 
+import contextlib
+import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
@@ -40,3 +45,34 @@ class Threads:
 
 #: For work that is already running on one of a pool's threads.
 THIS_THREAD = Threads(1)
+
+
+class _BlasLimit:
+    """Rows are shared among our threads, and BLAS's own would change a result's last bits with the machine's size.
+
+    The setting belongs to the process, so the first thread to come sets it and the last to leave puts it back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, contextlib.ExitStack()
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+one_blas_thread = _BlasLimit()

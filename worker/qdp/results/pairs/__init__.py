@@ -1,0 +1,1 @@
+"""Pairs: the ways to compare rows for a kernel matrix."""
