@@ -3,6 +3,7 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -12,10 +13,25 @@ from qdp.cluster import session
 from qdp.cluster.pool import RayPool
 from qdp.errors import ClusterError, InputError, SpecError
 from qdp.format.receipt import Receipt
+from qdp.format.tiles import TileReceipt
 from qdp.runner.driver import Driver
 from qdp.spec.job import JobSpec
+from qdp.storage import open_store
 from qdp.tasks.encode import EncodeTask
-from tests.rig.jobs import ROOT, cli, committed, features, job, job_file, problems, put, save, unit
+from tests.rig.jobs import (
+    ROOT,
+    cli,
+    committed,
+    encoded,
+    features,
+    job,
+    job_file,
+    kernel_job,
+    problems,
+    put,
+    save,
+    unit,
+)
 
 
 def test_the_same_rows_with_any_workers_runner_and_store(cluster, tmp_path, bucket):
@@ -112,3 +128,33 @@ def test_a_whole_job_on_the_cuda_engine_in_actors(tmp_path):
     assert_allclose(qdp.open(tmp_path / "out")[:], qdp.encode(x, "qiskit-zz"), atol=2e-6)
     assert problems(tmp_path / "out") == []
     assert [path.name for path in home.iterdir() if "ray" in path.name] == []
+
+
+def test_a_kernel_job_survives_a_killed_actor(cluster, tmp_path, bucket):
+    train = encoded(
+        save(tmp_path / "in.parquet", {"x": features(120, 4) / 4}), f"{bucket}/train", "qiskit-zz"
+    )
+    killed = []
+
+    def kill_one(progress):
+        if progress.shards >= 5 and not killed:
+            store = open_store(f"{bucket}/K")
+            key = next(entry.key for entry in store.entries() if "receipts" in entry.key)
+            killed.append(TileReceipt.from_json(store.read(key, 1 << 20), key).worker.pid)
+            os.kill(killed[0], signal.SIGKILL)
+
+    qdp.run(kernel_job(train, f"{bucket}/K", tile=12), ray="auto", workers=2, on_progress=kill_one)
+    stored = qdp.open(f"{bucket}/K")
+    assert_allclose(stored[:], qdp.kernel(train), atol=1e-14)
+    assert {receipt.worker.pid for receipt in stored.output.tiles()} - {os.getpid()} > {*killed}
+
+
+def test_a_kernel_on_ray_is_one_file_or_a_folder_of_tiles(cluster, tmp_path):
+    train = encoded(
+        save(tmp_path / "in.parquet", {"x": features(30, 4) / 4}), tmp_path / "train", "qiskit-zz"
+    )
+    for name in ("K.npy", "tiles"):
+        made = qdp.kernel(train, output=tmp_path / "out" / name, ray="auto", workers=1)
+        assert_allclose(made[:], qdp.kernel(train), atol=1e-14)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["K.npy", "tiles"]
+    assert_array_equal(np.load(tmp_path / "out/K.npy"), qdp.open(tmp_path / "out/tiles"))

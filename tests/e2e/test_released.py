@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.rig.jobs import ROOT, cli, encoded, features, job, job_file, save, snapshot
+import qdp
+from tests.rig.jobs import ROOT, cli, encoded, features, job, job_file, kernel_job, save, snapshot
 
 
 @pytest.fixture(scope="module")
@@ -20,11 +21,13 @@ def first_release(tmp_path_factory):
     return environment
 
 
-@pytest.mark.parametrize("kind", ["stored", "measurements", "wide features"])
+@pytest.mark.parametrize("kind", ["stored", "measurements", "wide features", "kernel"])
 def test_it_asks_for_an_upgrade_and_deletes_nothing(first_release, tmp_path, kind):
     source, output = save(tmp_path / "in.parquet", {"x": features(10, 40)}), tmp_path / "out"
     if kind == "stored":
         shutil.copytree(ROOT / "tests/data/format-2", output)
+    elif kind == "kernel":
+        qdp.run(kernel_job(encoded(source, tmp_path / "rows"), output))
     else:
         fields = {"measure": {"observables": ["Z"]}} if kind == "measurements" else {"store": "features"}
         encoded(source, output, "angle", **fields)

@@ -13,7 +13,8 @@ from qdp.runner.driver import Driver
 from qdp.runner.task import WorkerContext
 from qdp.runner.worker import this_worker
 from qdp.storage.base import ChangedError, Entry, MissingError, UnavailableError
-from qdp.tasks.encode import EncodeTask
+from qdp.tasks.jobs import task_for
+from qdp.tasks.kernel.workspace import TilesConfig, TilesWorkspace
 from qdp.tasks.workspace import RowsWorkspace
 
 FAULTS = ("crash before", "crash after", "lost request", "lost reply", "late request", "freeze")
@@ -176,9 +177,8 @@ class InlinePool:
         return outcome
 
     def _run(self, store, work, shard):
-        workspace = RowsWorkspace(
-            self._config, WorkerContext(ENGINE, this_worker(ENGINE)), store, most_lanes=1
-        )
+        kind = TilesWorkspace if isinstance(self._config, TilesConfig) else RowsWorkspace
+        workspace = kind(self._config, WorkerContext(ENGINE, this_worker(ENGINE)), store, most_lanes=1)
         return work(workspace, workspace.reserve(shard))
 
     def check_waiting(self, seconds):
@@ -207,7 +207,7 @@ class Simulation:
 
     def driver(self, spec):
         def run(process):
-            task = EncodeTask(spec)
+            task = task_for(spec)
             task.store = process
             driver = Driver(task)
             return (driver.finished() or driver.run(InlinePool(self, process))).digest

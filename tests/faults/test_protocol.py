@@ -11,22 +11,23 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from qdp.dataset import Dataset
+from qdp.dataset import dataset_of
 from qdp.dataset.verify import verify
 from qdp.format import commit, keys
 from qdp.format.committed import Committed
 from qdp.spec.job import JobSpec
+from qdp.spec.kernel import KernelJobSpec
 from tests.faults.simulation import FAULTS, Simulation
-from tests.rig.jobs import features, job, save, unit
+from tests.rig.jobs import encoded, features, job, save, unit
 
 X = features(16, 4)
 WHOLE, IN_PARTS = 1 << 20, 128
 SCHEDULES = int(os.environ.get("QDP_SCHEDULES", 60))
 
 
-@pytest.fixture(params=["format 1", "format 2"])
+@pytest.fixture(params=["format 1", "format 2", "kernel"])
 def specs(request, tmp_path, monkeypatch):
-    """A job of three shards, and another job with the same output, which is in format 1.
+    """A job of three shards, and another job with the same output, which is an encode job in format 1.
 
     Nothing waits, and nothing else has a thread.
     """
@@ -41,7 +42,12 @@ def specs(request, tmp_path, monkeypatch):
         {"measure": {"probabilities": [0, 1]}, "dtype": "float64"} if request.param == "format 2" else {}
     )
     jobs = {"shard_size": 192, **measuring}, {"shard_size": 256}
-    return [JobSpec.parse(job(source, tmp_path / "out", keep=["id"], **fields)) for fields in jobs]
+    specs = [JobSpec.parse(job(source, tmp_path / "out", keep=["id"], **fields)) for fields in jobs]
+    if request.param == "kernel":
+        rows = encoded(source, tmp_path / "rows", keep=["id"], dtype="float64").uri
+        output = {"uri": str(tmp_path / "out"), "shardSize": 8 * 8 * 8}
+        specs[0] = KernelJobSpec.parse({"rows": rows, "output": output})
+    return specs
 
 
 def committed_files_never_change(simulation):
@@ -50,7 +56,7 @@ def committed_files_never_change(simulation):
     now = simulation.store.objects
     assert now.get(keys.MANIFEST) == then[keys.MANIFEST], "the manifest changed"
     output = Committed.require(simulation.store)
-    files = [file.path for receipt in output.receipts() for file in receipt.files]
+    files = [file.path for receipt in output.index() for file in receipt.files]
     for path in [output.key, output.manifest.plan.path, *files]:
         assert now.get(path) == then[path], f"{path} changed"
 
@@ -67,8 +73,9 @@ def finish_and_check(simulation, specs, drivers):
     assert {driver.result for driver in drivers} <= {output.digest, None}
     commit.sweep(output)
     assert not any(verify(output))
-    assert Dataset(output).rows()["id"].to_pylist() == list(range(len(X)))
-    assert_allclose(Dataset(output)[:], unit(X) ** (2 if output.manifest.columns else 1), atol=1e-7)
+    assert dataset_of(output).rows()["id"].to_pylist() == list(range(len(X)))
+    made = unit(X) @ unit(X).T if output.manifest.kernel else unit(X)
+    assert_allclose(dataset_of(output)[:], made ** (1 if output.manifest.store == "states" else 2), atol=1e-7)
     assert (
         len(simulation.store.objects) <= 2 + output.manifest.format_version + 3 * output.manifest.shard_count
     )

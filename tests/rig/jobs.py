@@ -66,8 +66,19 @@ def encoded(source, output, method="amplitude", *, workers=None, device="auto", 
     return qdp.open(output)
 
 
+def kernel_job(rows, output, columns=None, *, tile=None, simulator=None, **kernel):
+    """`tile` is the most rows that a tile may have."""
+    sides = {
+        "rows": str(getattr(rows, "uri", rows)),
+        "columns": columns and str(getattr(columns, "uri", columns)),
+    }
+    stored = {"uri": str(output), "shardSize": tile and 8 * tile * tile}
+    return sides | {"kernel": kernel, "simulator": simulator, "output": stored}
+
+
 def job_file(path, spec):
-    header = {"apiVersion": "qdp-encode.dev/v1alpha1", "kind": "QdpEncodeJob", "metadata": {"name": "test"}}
+    kind = "QdpKernelJob" if "rows" in spec else "QdpEncodeJob"
+    header = {"apiVersion": "qdp-encode.dev/v1alpha1", "kind": kind, "metadata": {"name": "test"}}
     path.write_text(yaml.safe_dump(header | {"spec": spec}))
     return path
 

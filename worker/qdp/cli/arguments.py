@@ -28,8 +28,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments, extra = (top := _parser()).parse_known_args(argv)
     if extra:
         advice = (
-            "A method's options are given as --option reps=2." if extra[0][:1] == "-" else "Quote a glob."
+            "Quote a glob, or an observable with spaces."
+            if getattr(arguments, "measure", 0)
+            else "Quote a glob."
         )
+        if extra[0][:1] == "-":
+            advice = "A method's options are given as --option reps=2."
         top.error(f"unrecognized arguments: {' '.join(extra)}. {advice * (arguments.command == 'encode')}")
     if arguments.command == "encode":
         if arguments.method is None and arguments.circuit is None:
@@ -53,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
         return add
 
-    (run := command("run", "run or resume the job in a YAML file"))("job", "JOB.yaml")
+    (run := command("run", "run or resume the jobs in a YAML file"))("job", "JOB.yaml")
     _add_encode(encode := command("encode", "run or resume a job given by flags"))
     for add in (run, encode):
         add("--ray", "local|auto|ADDRESS", "run on Ray actors, not in this process")
@@ -66,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", None, "print the manifest", action="store_true")
     command("verify", "read all of an output, and check checksums, shapes and values")("output", "OUTPUT")
     command("clean", "delete what failed attempts left in a committed output")("output", "OUTPUT")
-    _add_kernel(command("kernel", "write the Gram matrix K[i, j] = |<a_i|b_j>|^2 of one output or two"))
+    _add_kernel(command("kernel", "write the kernel matrix of one output or two, by default |<a_i|b_j>|^2"))
     _add_serve(command("serve", "answer rows with states over HTTP, as an output's job would have made them"))
     add = command("doctor", "check each engine against known states, and a store if one is named")
     add("store", "STORE", "a folder or s3://bucket/prefix to try", nargs="?")
@@ -97,10 +101,15 @@ def _add_encode(add: _Add) -> None:
     add("--step", "TYPE[,NAME=VALUE...]", f"a step of preprocessing, such as {steps}; repeatable", **_MANY)
     add("--preprocess-from", "OUTPUT", "reuse the preprocessing that was fitted for this output")
     add("--measure", "X,Y,Z", "store these expectations and no states, such as Z,ZZ,'X0 Z3'", **_MANY)
-    add("--probabilities", "0,1", "store the probability of each outcome on these qubits, and no states")
+    add(
+        "--probabilities",
+        "0,1",
+        "store the probability of each outcome on these qubits, and no states",
+        **_MANY,
+    )
     add("--shots", "N", "estimate the measurements from this many shots", type=int)
     add("--seed", "N", "for the shots (default 0)", type=int)
-    fields = "type=auto|dense|mps, tolerance=1e-6 or maxBond=256; repeatable"
+    fields = "type=auto|dense|mps, tolerance=1e-6 or maxBond=256; with commas between them"
     add("--simulator", "NAME=VALUE", f"how to simulate what is measured: {fields}", **_MANY)
     add("--store", "states|features", "with features, whoever reads the output makes the states")
     add("--dtype", "D", f"{', '.join(ITEM_SIZE)} (default complex64)")
@@ -111,7 +120,17 @@ def _add_encode(add: _Add) -> None:
 def _add_kernel(add: _Add) -> None:
     add("a", "A", "the output for the rows; to predict, the test set")
     add("b", "B", "the output for the columns; by default, A", nargs="?")
-    add("--output", "K.npy", "a local file, which is replaced", required=True)
+    places = "a local file, which is replaced; or s3://bucket/prefix, or with --ray a folder, for its tiles"
+    add("--output", "K.npy", places, required=True)
+    add("--type", "fidelity|gaussian", "gaussian is for measurements, and --gamma implies it")
+    add("--gamma", "G", "of exp(-G |a_i - b_j|^2) (default 1)", type=float)
+    add("--shots", "N", "estimate each fidelity from this many shots", type=int)
+    add("--seed", "N", "for the shots (default 0)", type=int, default=0)
+    add("--psd", None, "project to the nearest positive semidefinite matrix", action="store_true")
+    add("--precision", "double|single", "single is faster, and rougher", default="double")
+    add("--simulator", "NAME=VALUE", "for stored features; by default, as their job said", **_MANY)
+    add("--ray", "local|auto|ADDRESS", "run on Ray actors, not in this process")
+    add("--workers", "N", "for --ray or an output on S3", type=int)
     add("--device", "auto|cpu|cuda[:N]", "where to multiply", default="auto")
     add("--plot", "K.png", "draw it; by default, beside the matrix", nargs="?", const="")
     add("--label", "COLUMN", "the kept column that orders the plot (default label)")

@@ -6,13 +6,13 @@ import signal
 from argparse import Namespace
 
 from qdp import machine
-from qdp.cli import streams, terminal
-from qdp.cli.flags import spec_from_flags, with_options
-from qdp.errors import OutputError, abridge, counted, missing_extra, printable
+from qdp.cli import streams, summaries, terminal
+from qdp.cli.flags import simulator_from, spec_from_flags, with_options
+from qdp.errors import OutputError, counted, missing_extra, printable
 from qdp.format import commit, describe
 from qdp.format.committed import MAX_MANIFEST_BYTES, REPAIR, Committed
 from qdp.spec.job import JobSpec
-from qdp.spec.job_file import load_job
+from qdp.spec.job_file import AnySpec, load_job, load_jobs
 from qdp.spec.quantity import rough_size
 from qdp.storage import open_store
 
@@ -23,11 +23,12 @@ def execute(arguments: Namespace) -> None:
     terminal.show_log()
     match arguments.command:
         case "run":
-            _run(load_job(arguments.job), arguments)
+            for spec in load_jobs(arguments.job):
+                _run(spec, arguments)
         case "encode":
             _run(spec_from_flags(arguments), arguments)
         case "plan":
-            _plan(load_job(arguments.job))
+            terminal.table(summaries.of_job(load_job(arguments.job)))
         case "inspect":
             _inspect(Committed.require(open_store(arguments.output)), arguments.json)
         case "verify":
@@ -46,10 +47,11 @@ def execute(arguments: Namespace) -> None:
             examine(arguments.device, arguments.store)
 
 
-def _run(spec: JobSpec, flags: Namespace) -> None:
+def _run(spec: AnySpec, flags: Namespace) -> None:
     from qdp.api.jobs import run
 
-    with terminal.Meter("Encoding") as meter:
+    words = ("Encoding", "shards") if isinstance(spec, JobSpec) else ("Comparing", "tiles")
+    with terminal.Meter(*words) as meter:
         manifest = run(
             spec,
             ray=flags.ray,
@@ -64,60 +66,11 @@ def _run(spec: JobSpec, flags: Namespace) -> None:
     print(f"Committed {printable(spec.output.uri)}: {describe.summary(manifest)}")
 
 
-def _plan(spec: JobSpec) -> None:
-    from qdp.tasks.encode import EncodeTask
-
-    plan = (task := EncodeTask(spec)).new_plan()
-    size, has_gpus = plan.rows * plan.stored.row_bytes, any(group.gpus for group in spec.workers)
-    terminal.table(
-        {
-            "input": f"{spec.input.uri} ({counted(len(plan.files), 'file')})",
-            "not read": abridge(task.listing.ignored),
-            "features": describe.features(plan),
-            "steps": describe.steps(plan.spec),
-            "encoding": describe.encoding(plan.spec, plan.qubits, plan.dtype),
-            "circuit": describe.circuit(plan),
-            "measure": describe.measure(plan),
-            "way": describe.way(plan),
-            "cost": describe.cost(plan),
-            "rows": f"{plan.rows:,}",
-            "shards": f"{plan.shard_count:,}, of about {counted(plan.shard_rows(0), 'row')}",
-            "bytes": f"{size:,} ({rough_size(size)}) of {plan.store}",
-            "output": spec.output.uri,
-            "advice": describe.store_advice(plan) or (describe.idle_gpus(plan) if has_gpus else ""),
-        }
-    )
-
-
 def _inspect(output: Committed, as_json: bool) -> None:
     if as_json:
         streams.write_utf8(output.store.read(output.key, MAX_MANIFEST_BYTES))
-        return
-    manifest, plan = output.manifest, output.plan()
-    features = plan.layout.features if plan else []
-    terminal.table(
-        {
-            "output": output.store.uri,
-            "input": manifest.spec.get("input", {}).get("uri", ""),
-            "features": abridge(feature.name for feature in features),
-            "kept": abridge(plan.layout.keep if plan else []),
-            "steps": describe.steps(manifest.spec),
-            "fitted": manifest.preprocess_digest or "",
-            "encoding": describe.encoding(manifest.spec, manifest.qubits, manifest.dtype),
-            "circuit": describe.circuit(manifest),
-            "qasm": output.store.locate(manifest.circuit_file.path) if manifest.circuit_file else "",
-            "measure": describe.measure(manifest),
-            "way": describe.way(manifest),
-            "error": describe.truncation(manifest.truncation).strip(),
-            "rows": f"{manifest.rows:,}",
-            "skipped": f"{manifest.skipped_rows:,}",
-            "shards": f"{manifest.shard_count:,}",
-            "bytes": f"{manifest.bytes:,} ({rough_size(manifest.bytes)}) of {manifest.store}",
-            "seconds": ", ".join(f"{step} {seconds:.1f}" for step, seconds in manifest.timings.items()),
-            "software": f"qdp-encode {manifest.software.version}, commit {manifest.software.commit or 'unknown'}",
-            "manifest": output.digest,
-        }
-    )
+    else:
+        terminal.table(summaries.of_output(output))
 
 
 def _verify(output: Committed) -> None:
@@ -148,19 +101,32 @@ def _clean(uri: str) -> None:
 
 def _kernel(flags: Namespace) -> None:
     from qdp.api.gram import kernel
+    from qdp.api.gram.plot import plot_file
 
-    plot = f"{os.path.splitext(flags.output)[0]}.png" if flags.plot == "" else flags.plot
+    plot = plot_file(True if flags.plot == "" else flags.plot, flags.output, flags.label)
+    names = (
+        "output",
+        "device",
+        "label",
+        "type",
+        "gamma",
+        "shots",
+        "seed",
+        "psd",
+        "precision",
+        "ray",
+        "workers",
+    )
     with terminal.Meter("Comparing", "pairs") as meter:
         matrix = kernel(
             flags.a,
             flags.b,
-            output=flags.output,
-            device=flags.device,
             plot=plot,
-            label=flags.label,
+            simulator=simulator_from(flags.simulator) or None,
             on_progress=meter.show,
+            **{name: getattr(flags, name) for name in names},
         )
-    drawn = f", and drew it in {plot}" if plot else ""
+    drawn = f", and drew it in {flags.plot or os.path.relpath(plot)}" if plot else ""
     print(
         printable(f"Wrote a matrix of {matrix.shape[0]:,} by {matrix.shape[1]:,} to {flags.output}{drawn}.")
     )

@@ -33,9 +33,7 @@ def spec_from_flags(flags: Namespace) -> JobSpec:
         "preprocess": {"steps": list(map(_step, flags.step)), "from": flags.preprocess_from},
         "encoding": encoding,
         "measure": _measure(flags),
-        "simulator": with_options(
-            {}, "--simulator", [o if "=" in o else f"type={o}" for o in flags.simulator]
-        ),
+        "simulator": simulator_from(flags.simulator),
         "output": {
             "uri": flags.output,
             "dtype": flags.dtype,
@@ -60,8 +58,16 @@ def with_options(values: dict[str, Any], flag: str, options: list[str]) -> dict[
     return values
 
 
+def simulator_from(flags: list[str]) -> dict[str, Any]:
+    """A bare word is the type."""
+    options = [option.strip() for text in flags for option in text.split(",")]
+    return with_options(
+        {}, "--simulator", [option if "=" in option else f"type={option}" for option in options]
+    )
+
+
 def _measure(flags: Namespace) -> dict[str, Any] | None:
-    qubits = flags.probabilities and [_operand(qubit.strip()) for qubit in flags.probabilities.split(",")]
+    qubits = [_operand(qubit.strip()) for text in flags.probabilities for qubit in text.split(",")] or None
     observables = [name for text in flags.measure for name in text.split(",")] or None
     fields = {"observables": observables, "probabilities": qubits, "shots": flags.shots, "seed": flags.seed}
     return fields if any(value is not None for value in fields.values()) else None

@@ -1,5 +1,26 @@
 """Reading a committed output."""
 
-from qdp.dataset.reader import Dataset, open
+import os
 
-__all__ = ["Dataset", "open"]
+from qdp.dataset.matrix import KernelMatrix
+from qdp.dataset.reader import Dataset
+from qdp.format.committed import Committed
+from qdp.storage import Connection, open_store
+
+__all__ = ["Dataset", "KernelMatrix", "dataset_of", "open"]
+
+
+def open(
+    uri: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    endpoint: str | None = None,
+    region: str | None = None,
+) -> Dataset:
+    """The committed output in a folder or at s3://bucket/prefix. On a GPU, its rows are CuPy arrays."""
+    connection = Connection(endpoint, region)
+    return dataset_of(Committed.require(open_store(uri, connection)), device, connection)
+
+
+def dataset_of(output: Committed, device: str = "cpu", connection: Connection | None = None) -> Dataset:
+    return KernelMatrix(output, device, connection) if output.manifest.kernel else Dataset(output, device)

@@ -36,12 +36,13 @@ class _Read(NamedTuple):
     stop: int
 
 
-class ShardFiles:
-    """Rows are numbered through the whole output. Safe to share between threads, to fork and to pickle."""
+class StackedFiles:
+    """The rows of some .npy files, numbered through them all. Safe to share between threads, to fork and to pickle."""
 
-    def __init__(self, output: Committed) -> None:
-        self.store, self.receipts, self.matrix = output.store, output.receipts(), output.manifest.stored
-        self.starts = np.cumsum([0, *(receipt.rows for receipt in self.receipts)])
+    def __init__(self, store: Store, matrix: npy.Matrix, files: Sequence[tuple[StoredFile, int]]) -> None:
+        """Each file comes with its number of rows."""
+        self.store, self.matrix, self._files = store, matrix, [file for file, _ in files]
+        self.starts = np.cumsum([0, *(rows for _, rows in files)])
         self.is_remote = self.store.uri.startswith(S3)
         self._checked: set[int] = set()
 
@@ -58,7 +59,7 @@ class ShardFiles:
         def fetch(read: _Read) -> None:
             shard, first, count, start, stop = read
             target = out[start:stop] if count == stop - start else self.empty(count)
-            read_rows(self.store, self.receipts[shard].states, first, target)
+            read_rows(self.store, self._files[shard], first, target)
             if count != stop - start:
                 target.take(rows[start:stop] - rows[start], axis=0, out=out[start:stop], mode="clip")
 
@@ -80,7 +81,7 @@ class ShardFiles:
         lead = start % mmap.ALLOCATIONGRANULARITY
         size = lead + len(rows) * self.matrix.row_bytes
         try:
-            with open(self.store.locate(self.receipts[first].states.path), "rb") as file:
+            with open(self.store.locate(self._files[first].path), "rb") as file:
                 memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY, offset=start - lead)
         except (OSError, ValueError):  # A plain read names what is wrong, or works where mapping cannot.
             return self.gather(rows)
@@ -93,16 +94,10 @@ class ShardFiles:
         """Read the shard's whole matrix file for its checksum, unless that has been done."""
         if shard in self._checked:
             return
-        file = self.receipts[shard].states
+        file = self._files[shard]
         with expecting(self.store, file.path):
             check_checksum(self.store, file, checksum_of(self.store, file.path, file.bytes))
         self._checked.add(shard)
-
-    def tables(self, files: Sequence[StoredFile]) -> list[pa.Table]:
-        if len(files) == 1:
-            return [fetch_table(self.store, files[0]).read(use_threads=False)]
-        with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda file: fetch_table(self.store, file).read(use_threads=False), files))
 
     def _reads(self, rising: Rows) -> list[_Read]:
         if not len(rising):
@@ -116,6 +111,21 @@ class ShardFiles:
         shards = self.shards_of(rising[starts])
         firsts, counts = rising[starts] - self.starts[shards], rising[stops - 1] + 1 - rising[starts]
         return list(map(_Read._make, np.column_stack([shards, firsts, counts, starts, stops]).tolist()))
+
+
+class ShardFiles(StackedFiles):
+    """The files of an encode job's output."""
+
+    def __init__(self, output: Committed) -> None:
+        self.receipts = output.receipts()
+        files = [(receipt.states, receipt.rows) for receipt in self.receipts]
+        super().__init__(output.store, output.manifest.stored, files)
+
+    def tables(self, files: Sequence[StoredFile]) -> list[pa.Table]:
+        if len(files) == 1:
+            return [fetch_table(self.store, files[0]).read(use_threads=False)]
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(lambda file: fetch_table(self.store, file).read(use_threads=False), files))
 
 
 def read_rows(store: Store, file: StoredFile, first: int, out: NDArray[Any]) -> None:

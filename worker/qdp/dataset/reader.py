@@ -1,8 +1,7 @@
 """An output as a sequence of states or of measurements, read on demand."""
 
-import os
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,10 +17,9 @@ from qdp.errors import SpecError, counted
 from qdp.format.committed import Committed
 from qdp.maps import Circuit
 from qdp.preprocess.fitted import Fitted
-from qdp.results import result_in
+from qdp.results import Result, result_in
 from qdp.results.circuit import StoredCircuit
 from qdp.results.sidecar import SKIPPED_SCHEMA
-from qdp.storage import Connection, open_store
 
 if TYPE_CHECKING:
     from qdp.dataset.pytorch import TorchStates
@@ -29,27 +27,30 @@ if TYPE_CHECKING:
 _ITERATION_BYTES = 32 << 20
 
 
-def open(
-    uri: str | os.PathLike[str],
-    *,
-    device: str = "cpu",
-    endpoint: str | None = None,
-    region: str | None = None,
-) -> "Dataset":
-    """The committed output in a folder or at s3://bucket/prefix. On a GPU, its states are CuPy arrays."""
-    return Dataset(Committed.require(open_store(uri, Connection(endpoint, region))), device)
-
-
 class Dataset:
     """States or measurements in input order. Index it as an array's first axis: by number, slice, list or mask."""
 
     def __init__(self, output: Committed, device: str = "cpu") -> None:
         self.output, self.manifest, self.uri = output, output.manifest, output.store.uri
-        self.files, self.device = ShardFiles(output), device_named(device)
-        self.result = result_in(output)
-        self.preparer = RowPreparer(output, self.result)
-        self.dtype = np.dtype(self.manifest.states.descriptor)
-        self.shape = (self.manifest.rows, self.manifest.columns or self.manifest.states.width)
+        self.device, self.dtype = device_named(device), np.dtype(self.manifest.states.descriptor)
+        self.shape = self._open()
+
+    def _open(self) -> tuple[int, int]:
+        """Read the index, so that an output that cannot be used fails now. Returns the shape."""
+        _ = self.files, self.preparer
+        return self.manifest.rows, self.manifest.columns or self.manifest.states.width
+
+    @cached_property
+    def files(self) -> ShardFiles:
+        return ShardFiles(self.output)
+
+    @cached_property
+    def result(self) -> Result:
+        return result_in(self.output)
+
+    @cached_property
+    def preparer(self) -> RowPreparer:
+        return RowPreparer(self.output, self.result)
 
     def __repr__(self) -> str:
         held = f"{self.manifest.qubits}-qubit {self.dtype} states"
@@ -65,7 +66,7 @@ class Dataset:
         return self._read(self.files.gather(rows.ravel())).reshape(*rows.shape, width)
 
     def __iter__(self) -> Iterator[Array]:
-        step = max(1, _ITERATION_BYTES // self.manifest.result.row_bytes)
+        step = max(1, _ITERATION_BYTES // (self.shape[1] * self.dtype.itemsize))
         for start in range(0, len(self), step):
             yield from self[start : start + step]
 
@@ -97,6 +98,7 @@ class Dataset:
 
         `prefix` goes before those names, to keep them apart from the kept columns.
         """
+        self.manifest.check_has_rows()
         if self.manifest.store == "states":
             raise SpecError("The output holds states, which have no named columns. Use ds[:] and ds.rows().")
         names, rows = [prefix + name for name in self.result.names], self.rows()
@@ -115,15 +117,19 @@ class Dataset:
         files = [receipt.skipped for receipt in self.files.receipts if receipt.skipped]
         return join_tables(self.files.tables(files)) if files else SKIPPED_SCHEMA.empty_table()
 
-    def encode(self, x: Any) -> Array:
+    def encode(self, x: Any, *, return_truncation: bool = False) -> Array:
         """The states or the measurements of new rows, with this output's fitted preprocessing, encoding and dtype.
 
-        A DataFrame, an Arrow table or a dict of columns is read by name; an array or lists, by position.
+        A DataFrame, an Arrow table or a dict of columns is read by name; an array or lists, by position. With
+        `return_truncation`, each row's bound on the error of its measurements is returned beside them.
         """
         self.manifest.check_readable()
         features = self.preparer.prepare(x)
-        made = self.result.compute(self.device.put(np.atleast_2d(features)), self.device)
-        return made if features.ndim == 2 else made[0]
+        rows, chosen = self.device.put(np.atleast_2d(features)), np.s_[:] if features.ndim == 2 else 0
+        if not return_truncation:
+            return self.result.compute(rows, self.device)[chosen]
+        made, bounds = self.result.with_bounds(rows, self.device)
+        return made[chosen], bounds[chosen]
 
     def batches(
         self,
@@ -166,6 +172,7 @@ class Dataset:
         """`batches` as an IterableDataset. By default the ranks are those of `torch.distributed`."""
         from qdp.dataset.pytorch import TorchStates
 
+        self.manifest.check_readable()
         batches = partial(self.batches, batch_size, **options)
         return TorchStates(self, batches, rank, world_size, epoch)
 

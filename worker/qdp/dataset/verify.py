@@ -1,20 +1,23 @@
 """Reading every byte of an output, to check its checksums, shapes and values."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qdp import machine
 from qdp.dataset.files import check_checksum, expecting, fetch_table
 from qdp.errors import OutputError, printable
 from qdp.format import npy
 from qdp.format.committed import Committed
-from qdp.format.receipt import Receipt
+from qdp.format.receipt import Receipt, StoredFile
+from qdp.format.tiles import TileReceipt
 from qdp.results import Result, result_in
-from qdp.storage.base import checksum_text, crc64
+from qdp.storage.base import Store, checksum_text, crc64
 
 _CHUNK_BYTES = 16 << 20
 
@@ -25,10 +28,14 @@ def verify(output: Committed) -> Iterator[list[str]]:
     output.fitted()
     if output.manifest.circuit:
         output.qasm()
-    receipts, result = output.receipts(), result_in(output)
+    check: Callable[[Any], list[str]] = (
+        partial(_tile_problems, output.store)
+        if output.manifest.kernel
+        else partial(_problems, output, result_in(output))
+    )
     pool = ThreadPoolExecutor(min(16, machine.usable_cores() + 1))
     try:
-        yield from pool.map(lambda receipt: _problems(output, result, receipt), receipts)
+        yield from pool.map(check, output.index())
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -42,7 +49,7 @@ def _problems(output: Committed, result: Result, receipt: Receipt) -> list[str]:
     ):
         try:
             if rows is None:
-                _check_matrix(output, result, receipt)
+                _check_matrix(output.store, receipt.states, result.stored, receipt.rows, result.verify)
             elif file and (found := fetch_table(output.store, file).metadata.num_rows) != rows:
                 problems.append(f"{printable(output.store.locate(file.path))} has {found} rows, not {rows}.")
         except OutputError as error:
@@ -50,10 +57,33 @@ def _problems(output: Committed, result: Result, receipt: Receipt) -> list[str]:
     return problems
 
 
-def _check_matrix(output: Committed, result: Result, receipt: Receipt) -> None:
-    store, matrix, file = output.store, result.stored, receipt.states
+def _tile_problems(store: Store, receipt: TileReceipt) -> list[str]:
+    problems = []
+    shapes = (receipt.rows, receipt.columns), (receipt.columns, receipt.rows)
+    for file, (rows, columns) in zip(receipt.files, shapes, strict=False):
+        try:
+            _check_matrix(store, file, npy.Matrix("float64", columns), rows, _out_of_range)
+        except OutputError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _out_of_range(chunks: Iterable[NDArray[np.uint8]], rows: int) -> str | None:
+    for values in (chunk.view(np.float64) for chunk in chunks):
+        for value in values[~((values >= 0) & (values <= 1))][:1]:
+            return f"it holds {value:.9g}, which is not from 0 to 1"
+    return None
+
+
+def _check_matrix(
+    store: Store,
+    file: StoredFile,
+    matrix: npy.Matrix,
+    rows: int,
+    judge: Callable[[Iterable[NDArray[np.uint8]], int], str | None],
+) -> None:
     place, row_bytes = printable(store.locate(file.path)), matrix.row_bytes
-    size, entry = receipt.rows * row_bytes, store.stat(file.path)
+    size, entry = rows * row_bytes, store.stat(file.path)
     if entry and not entry.size == file.bytes == npy.HEADER_SIZE + size:
         raise OutputError(
             f"{place} has {entry.size:,} bytes, where its rows take {npy.HEADER_SIZE + size:,}."
@@ -69,10 +99,10 @@ def _check_matrix(output: Committed, result: Result, receipt: Receipt) -> None:
     with expecting(store, file.path), np.errstate(all="ignore"):
         read(0, header)
         chunks = (read(len(header) + start, buffer[: size - start]) for start in range(0, size, _CHUNK_BYTES))
-        problem = result.verify(chunks, receipt.rows)
+        problem = judge(chunks, rows)
         deque(chunks, maxlen=0)  # The checksum needs those that the result did not look at.
     check_checksum(store, file, checksum_text(crc))
-    if header != matrix.header(receipt.rows):
-        raise OutputError(f"{place} is not {matrix.dtype} of shape ({receipt.rows}, {matrix.width}).")
+    if header != matrix.header(rows):
+        raise OutputError(f"{place} is not {matrix.dtype} of shape ({rows}, {matrix.width}).")
     if problem:
         raise OutputError(f"{place}: {problem}.")

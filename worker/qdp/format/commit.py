@@ -8,15 +8,15 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from qdp.document import sha256
 from qdp.errors import InputError, OutputError, StoreError, abridge, printable
 from qdp.format import keys
-from qdp.format.committed import MAX_DOCUMENT_BYTES, Committed
+from qdp.format.committed import MAX_DOCUMENT_BYTES, Committed, R, count_rows
 from qdp.format.manifest import Manifest, Reference, Root
-from qdp.format.plan import Contents, Plan
-from qdp.format.receipt import Receipt, Software
+from qdp.format.plan import AnyPlan, AnyReceipt, Contents, P, Plan
+from qdp.format.receipt import Software
 from qdp.preprocess.fitted import count_numbers, fitted_digest
 from qdp.storage.base import MissingError, Store, UnavailableError
 
@@ -65,14 +65,13 @@ def stored_plan(store: Store, plan_id: str) -> Plan | None:
         return None
 
 
-def publish_plan(store: Store, plan: Plan) -> tuple[Plan, Reference]:
+def publish_plan(store: Store, plan: P) -> tuple[P, Reference]:
     """Store the plan or adopt the one there, and prove that the store honours "create if absent"."""
     key = keys.plan(plan.id)
     data = create_or_adopt(store, key, ours := plan.to_json())
     check_conditional(store, key, data)
     if data != ours:
-        stored = Plan.from_json(data, store.locate(key))
-        plan = stored.pinned_to((file.entry for file in plan.files), plan.inputs_digest)
+        plan = cast(P, plan.adopting(data, store.locate(key)))
     return plan, Reference(path=key, sha256=sha256(data))
 
 
@@ -85,24 +84,24 @@ def check_conditional(store: Store, key: str, data: bytes) -> None:
         )
 
 
-def publish_receipt(store: Store, plan_id: str, receipt: Receipt) -> Receipt:
+def publish_receipt(store: Store, plan_id: str, receipt: R) -> R:
     """The receipt that counts for the shard: this one, unless another write of it was first."""
     key = keys.receipt(plan_id, receipt.shard)
-    return Receipt.from_json(create_or_adopt(store, key, receipt.to_json()), store.locate(key))
+    return receipt.from_json(create_or_adopt(store, key, receipt.to_json()), store.locate(key))
 
 
-def stored_receipts(store: Store, plan: Plan) -> dict[int, Receipt]:
+def stored_receipts(store: Store, plan: AnyPlan) -> dict[int, AnyReceipt]:
     present = {entry.key for entry in store.entries(keys.receipt_folder(plan.id))}
     wanted = (key for shard in range(plan.shard_count) if (key := keys.receipt(plan.id, shard)) in present)
 
-    def read(key: str) -> Receipt:
-        return Receipt.from_json(store.read(key, MAX_DOCUMENT_BYTES), store.locate(key))
+    def read(key: str) -> AnyReceipt:
+        return plan.receipt_type.from_json(store.read(key, MAX_DOCUMENT_BYTES), store.locate(key))
 
     with ThreadPoolExecutor(_PARALLEL_READS) as pool:
         return {receipt.shard: receipt for receipt in pool.map(read, wanted)}
 
 
-def without_data(store: Store, plan_id: str, receipts: Mapping[int, Receipt]) -> list[int]:
+def without_data(store: Store, plan_id: str, receipts: Mapping[int, AnyReceipt]) -> list[int]:
     """Shards whose files someone has deleted or cut short since their receipts were written."""
     sizes = {entry.key: entry.size for entry in store.entries(keys.data_folder(plan_id))}
     return [n for n, receipt in receipts.items() if any(sizes.get(f.path) != f.bytes for f in receipt.files)]
@@ -114,7 +113,7 @@ def withdraw_receipts(store: Store, plan_id: str, shards: list[int]) -> None:
 
 
 def commit(
-    store: Store, plan_id: str, contents: Contents, receipts: Sequence[Receipt], **fields: Any
+    store: Store, plan_id: str, contents: Contents, receipts: Sequence[AnyReceipt], **fields: Any
 ) -> Committed:
     """Write the index and any circuit, then the manifest with its `fields`. Returns the manifest that won."""
     if lost := without_data(store, plan_id, dict(enumerate(receipts))):
@@ -122,7 +121,7 @@ def commit(
             f"The files of shards {abridge(map(str, lost))} are not in {printable(store.uri)}. Either they were "
             "deleted, or the workers do not share this folder."
         )
-    rows, skipped = sum(receipt.rows for receipt in receipts), sum(r.skipped_rows for r in receipts)
+    rows, skipped = count_rows(contents, receipts)
     if not rows:
         raise InputError(f"All {skipped:,} rows are bad. Run without onBadRow: skip to see why.")
     index = b"".join(receipt.to_json() for receipt in receipts)
@@ -141,7 +140,7 @@ def commit(
         software=Software.current(),
         rows=rows,
         skipped_rows=skipped,
-        bytes=sum(receipt.states.bytes for receipt in receipts),
+        bytes=sum(receipt.matrix_bytes for receipt in receipts),
         truncation=max(receipt.truncation or 0 for receipt in receipts) or None,
         shard_count=len(receipts),
         shard_index=Reference(path=index_key, sha256=digest),
@@ -162,7 +161,7 @@ def sweep(output: Committed) -> tuple[int, int]:
     store, manifest = output.store, output.manifest
     plan_id = manifest.shard_index.path.partition("/")[0]
     named = {keys.MANIFEST, manifest.shard_index.path, keys.plan(plan_id), keys.circuit(plan_id)}
-    for receipt in output.receipts():
+    for receipt in output.index():
         named |= {keys.receipt(plan_id, receipt.shard), *(file.path for file in receipt.files)}
     # A snapshot's document is never deleted, or a late writer could take its number.
     snapshots = f"{os.path.dirname(output.key)}/"

@@ -1,7 +1,8 @@
 """Reading the documents of a committed output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -9,13 +10,16 @@ from qdp.document import Document, sha256
 from qdp.errors import OutputError, abridge, printable
 from qdp.format import keys
 from qdp.format.manifest import Manifest, Reference, Root
-from qdp.format.plan import Plan
+from qdp.format.plan import AnyReceipt, Contents, Plan
 from qdp.format.receipt import Receipt
+from qdp.format.tiles import TileReceipt
 from qdp.preprocess.fitted import Fitted, fitted_digest
 from qdp.spec.encoding import QASM_DIGEST
 from qdp.spec.uri import canonical_uri
 from qdp.storage.base import MissingError, Store
 from qdp.storage.listing import Listing
+
+R = TypeVar("R", Receipt, TileReceipt)
 
 MAX_MANIFEST_BYTES = 4 << 20
 MAX_DOCUMENT_BYTES = 1 << 30
@@ -57,6 +61,12 @@ class Committed:
     def check_identity(self, identity: dict[str, Any]) -> None:
         """Where a job's qasmUri has not been read, as in the operator, any circuit's text passes."""
         spec = self.manifest.spec
+        if bool(self.manifest.kernel) != ("rows" in identity):
+            kind = "a kernel" if self.manifest.kernel else "an encode"
+            raise OutputError(
+                f"{printable(self.store.uri)} holds the output of {kind} job. Choose another output, or delete "
+                "this one."
+            )
         if self.manifest.circuit and isinstance(encoding := spec.get("encoding"), dict):
             identity = identity | {
                 "encoding": {QASM_DIGEST: encoding.get(QASM_DIGEST), **identity["encoding"]}
@@ -89,7 +99,7 @@ class Committed:
     def check_present(self) -> None:
         """By a listing alone. `qdp verify` reads the bytes."""
         sizes = {entry.key: entry.size for entry in self.store.entries()}
-        files = (file for receipt in self.receipts() for file in receipt.files)
+        files = (file for receipt in self.index() for file in receipt.files)
         lost = [file.path for file in files if sizes.get(file.path) != file.bytes]
         if (circuit := self.manifest.circuit_file) and not sizes.get(circuit.path):
             lost.append(circuit.path)
@@ -99,8 +109,11 @@ class Committed:
             )
 
     def plan(self) -> Plan | None:
-        reference = self.manifest.plan
-        return Plan.from_json(self._read(reference), self.store.locate(reference.path)) if reference else None
+        """None for a kernel matrix too, whose manifest says all that its plan does."""
+        if not (reference := self.manifest.plan):
+            return None
+        data = self._read(reference)
+        return None if self.manifest.kernel else Plan.from_json(data, self.store.locate(reference.path))
 
     def qasm(self) -> str:
         """The text of the circuit, for an output that has one."""
@@ -119,14 +132,32 @@ class Committed:
         return steps or []
 
     def receipts(self) -> list[Receipt]:
-        """The shard index, checked against the manifest's totals."""
+        """The shard index of an encode job's output."""
+        self.manifest.check_has_rows()
+        return self._index(Receipt)
+
+    def tiles(self) -> list[TileReceipt]:
+        """The shard index of a kernel matrix."""
+        assert self.manifest.kernel
+        receipts = self._index(TileReceipt)
+        if [receipt.tile for receipt in receipts] != self.manifest.kernel.tiles:
+            place = printable(self.store.locate(self.manifest.shard_index.path))
+            raise OutputError(f"{place} is damaged: its tiles are not those of the manifest's matrix.")
+        return receipts
+
+    def index(self) -> Sequence[AnyReceipt]:
+        return self.tiles() if self.manifest.kernel else self.receipts()
+
+    def _index(self, kind: type[R]) -> list[R]:
+        """Checked against the manifest's totals."""
         manifest, place = self.manifest, self.store.locate(self.manifest.shard_index.path)
-        receipts = [Receipt.from_json(line, place) for line in self._read(manifest.shard_index).splitlines()]
+        receipts = [kind.from_json(line, place) for line in self._read(manifest.shard_index).splitlines()]
+        rows, skipped = count_rows(manifest, receipts)
         for name, stated, found in (
             ("shardCount", manifest.shard_count, len(receipts)),
-            ("rows", manifest.rows, sum(receipt.rows for receipt in receipts)),
-            ("skippedRows", manifest.skipped_rows, sum(receipt.skipped_rows for receipt in receipts)),
-            ("bytes", manifest.bytes, sum(receipt.states.bytes for receipt in receipts)),
+            ("rows", manifest.rows, rows),
+            ("skippedRows", manifest.skipped_rows, skipped),
+            ("bytes", manifest.bytes, sum(receipt.matrix_bytes for receipt in receipts)),
         ):
             if stated != found:
                 raise OutputError(
@@ -143,6 +174,14 @@ class Committed:
         if sha256(data) != reference.sha256:
             raise OutputError(f"{place} is damaged: its SHA-256 is not the one in the manifest.")
         return data
+
+
+def count_rows(contents: Contents, receipts: Sequence[AnyReceipt]) -> tuple[int, int]:
+    """The rows that an output holds, and those that it left out."""
+    if contents.kernel:
+        return contents.kernel.rows.length, 0
+    shards = [receipt for receipt in receipts if isinstance(receipt, Receipt)]
+    return sum(shard.rows for shard in shards), sum(shard.skipped_rows for shard in shards)
 
 
 def _newest_snapshot(store: Store, root: bytes) -> str | None:

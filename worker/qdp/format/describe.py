@@ -4,12 +4,19 @@ from typing import Any
 
 from qdp.errors import abridge, counted
 from qdp.format.manifest import Manifest
-from qdp.format.plan import Contents, Plan
+from qdp.format.plan import Contents, KernelPlan, Plan
+from qdp.format.tiles import KernelInfo
 from qdp.spec.encoding import QASM_DIGEST
 from qdp.spec.methods import MAX_QUBITS
 from qdp.spec.quantity import rough_size
 
-_WAYS = {"state": "the whole state vector", "cones": "light cones", "mps": "matrix product states"}
+_WAYS = {
+    "state": "the whole state vector",
+    "cones": "light cones",
+    "mps": "matrix product states",
+    "product": "product states",
+    "measurements": "stored measurements",
+}
 _TIMES = {"d": 86_400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
 
 
@@ -30,7 +37,21 @@ def size(plan: Plan) -> str:
     )
 
 
+def tiles(kernel: KernelInfo) -> str:
+    rows, columns = kernel.shape
+    return (
+        f"{rows:,} by {columns:,} in {counted(kernel.tile_count, 'tile')}, {rough_size(8 * rows * columns)}"
+    )
+
+
+def kernel(identity: dict[str, Any]) -> str:
+    wanted = {"type": "fidelity", **identity.get("kernel", {})}
+    return ", ".join(value if name == "type" else f"{name}={value}" for name, value in wanted.items())
+
+
 def summary(manifest: Manifest) -> str:
+    if manifest.kernel:
+        return f"a matrix of {tiles(manifest.kernel)}.{truncation(manifest.truncation)}"
     skipped = f"; skipped {counted(manifest.skipped_rows, 'bad row')}" if manifest.skipped_rows else ""
     shards = counted(manifest.shard_count, "shard")
     totals = f"{counted(manifest.rows, 'row')} in {shards}, {rough_size(manifest.bytes)}{skipped}."
@@ -62,11 +83,14 @@ def way(contents: Contents) -> str:
     return f"{_WAYS[chosen.way]}, {within}: {chosen.reason}"
 
 
-def cost(plan: Plan) -> str:
+def cost(plan: Plan | KernelPlan) -> str:
     if not (chosen := plan.simulation):
         return ""
-    row, every = (_rough_time(rows * chosen.nanoseconds / 1e9) for rows in (1, plan.rows))
-    return f"roughly {row} a row and {every} in all, on one core"
+    unit, count = "row", plan.rows
+    if plan.kernel:
+        unit, count = "pair", count * plan.kernel.shape[1] // (1 if plan.kernel.columns else 2)
+    one, every = (_rough_time(units * chosen.nanoseconds / 1e9) for units in (1, count))
+    return f"roughly {one} a {unit} and {every} in all, on one core"
 
 
 def _rough_time(seconds: float) -> str:
@@ -76,12 +100,13 @@ def _rough_time(seconds: float) -> str:
 
 def idle_gpus(contents: Contents) -> str:
     """What to tell a job that has GPUs, if it would not use them."""
-    if not (contents.simulation and contents.simulation.way == "mps"):
+    if not (contents.simulation and contents.simulation.way in ("mps", "product")):
         return ""
     dense = " To simulate state vectors on them instead, set simulator.type: dense." * (
-        contents.qubits <= MAX_QUBITS
+        contents.qubits <= MAX_QUBITS and contents.simulation.way == "mps"
     )
-    return f"Matrix product states run on the CPU, so this job's GPUs stay idle. Give it CPU workers.{dense}"
+    states = _WAYS[contents.simulation.way].capitalize()
+    return f"{states} run on the CPU, so this job's GPUs stay idle. Give it CPU workers.{dense}"
 
 
 def steps(identity: dict[str, Any]) -> str:

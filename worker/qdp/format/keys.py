@@ -12,7 +12,9 @@ FIRST_SNAPSHOT = 1
 UPLOADING = ".uploading"
 
 _ID = "[0-9a-f]{32}"
-_DATA = rf"data/[0-9]{{5}}-[0-9a-f]{{16}}\.(npy|parquet|skipped\.parquet)({re.escape(UPLOADING)})?"
+_DATA = (
+    rf"data/[0-9]{{5}}-[0-9a-f]{{16}}\.(npy|mirror\.npy|parquet|skipped\.parquet)({re.escape(UPLOADING)})?"
+)
 _IN_PLAN = rf"plan\.json|circuit\.qasm|{_DATA}|receipts/[0-9]{{5}}\.json|shards-{_ID}\.jsonl"
 _SNAPSHOT = rf"snapshots/{_ID}/[0-9]{{10}}\.json"
 _OURS = re.compile(rf"(manifest\.json|runs/{_ID}\.json|{_SNAPSHOT}|{_ID}/({_IN_PLAN}))({UNFINISHED})?")

@@ -34,7 +34,7 @@ class Manifest(Contents):
     """The size of all .npy files."""
     shard_count: Annotated[int, Field(ge=0, le=MAX_SHARDS)]
     truncation: float | None = None
-    """The most by which truncation may have changed any measurement. Absent where nothing was truncated."""
+    """The most by which truncation may have changed any value. Absent where nothing was truncated."""
     inputs_digest: str | None = None
     """A digest of the input files' names, sizes and versions. Absent where the input was not files."""
     preprocess_digest: str | None = None

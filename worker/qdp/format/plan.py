@@ -1,13 +1,17 @@
-"""The plan of an output: what its shards will hold, and which input rows go to each."""
+"""The plan of an output: what its shards will hold, and which input rows or which tile go to each."""
 
+import itertools
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
 from qdp.document import Count, Document
 from qdp.errors import SpecError
 from qdp.format.npy import Matrix
+from qdp.format.receipt import Receipt
+from qdp.format.tiles import KernelInfo, TileReceipt
 from qdp.inputs.layout import InputFile, Layout
 from qdp.preprocess.fitted import Fitted
 from qdp.spec.methods import MAX_MAP_QUBITS, MAX_QUBITS, Dtype, StoreKind
@@ -56,8 +60,9 @@ class Contents(Document):
     qubits: Annotated[int, Field(ge=1, le=MAX_MAP_QUBITS)]
     dtype: Dtype
     """Of the measurements, or else of the states, whether or not they are what is stored."""
-    store: Literal[StoreKind, "measurements"] = "states"
-    """A row of a shard is a state, `width` float64 features from which a reader makes one, or its measurements."""
+    store: Literal[StoreKind, "measurements", "kernel"] = "states"
+    """A row of a shard is a state, `width` float64 features from which a reader makes one, or its measurements.
+    With kernel, a shard is a tile of a matrix."""
     columns: Annotated[int, Field(ge=1)] | None = None
     """The number of measurements in a row. `spec.measure` says what they are."""
     simulation: Simulation | None = None
@@ -66,6 +71,7 @@ class Contents(Document):
     preprocess: list[Fitted] | None = None
     """The fitted steps, in order. A manifest leaves them to the plan if they have over 50,000 numbers."""
     circuit: CircuitInfo | None = None
+    kernel: KernelInfo | None = None
     spec: dict[str, Any]
     """The job's identity: the fields that decide the result, less those at their defaults."""
 
@@ -75,6 +81,10 @@ class Contents(Document):
             raise ValueError("stored features need a width")
         if (self.store == "measurements") != bool(self.width and self.columns and self.simulation):
             raise ValueError("measurements, and nothing else, need a width, columns and a simulation")
+        if (self.store == "kernel") != bool(self.kernel):
+            raise ValueError("a kernel matrix, and nothing else, needs its axes")
+        if self.kernel and self.kernel.tile_count > MAX_SHARDS:
+            raise ValueError(f"a kernel matrix has at most {MAX_SHARDS:,} tiles")
         if self.store == "states" and self.qubits > MAX_QUBITS:
             raise ValueError(f"states have at most {MAX_QUBITS} qubits")
         return self
@@ -89,8 +99,16 @@ class Contents(Document):
         self.check_readable()
         return Matrix(self.dtype, self.columns) if self.columns else self.states
 
+    def check_has_rows(self) -> None:
+        if self.kernel:
+            raise SpecError(
+                "The output holds a kernel matrix, and this needs the states, features or measurements of an encode "
+                "job. To read the matrix, index it: qdp.open(uri)[a:b]."
+            )
+
     def check_readable(self) -> None:
         """A SpecError if a reader would get states, and they are too large to make."""
+        self.check_has_rows()
         if self.qubits > MAX_QUBITS and not self.columns:
             raise SpecError(
                 f"The output holds features for {self.qubits:,} qubits, and a state vector can have at most "
@@ -105,6 +123,7 @@ class Contents(Document):
 class Plan(Contents):
     """How the input divides into shards. Never depends on the workers."""
 
+    receipt_type: ClassVar[type[Receipt]] = Receipt
     id: str
     inputs_digest: str
     checksums: dict[str, str] | None = None
@@ -126,8 +145,56 @@ class Plan(Contents):
     def shard_rows(self, shard: int) -> int:
         return self.bounds[shard + 1] - self.bounds[shard]
 
+    def shard_bytes(self, shard: int) -> int:
+        return self.shard_rows(shard) * self.stored.row_bytes
+
+    def adopting(self, stored: bytes, place: str) -> Self:
+        """The plan that another driver stored first under the same id."""
+        return self.from_json(stored, place).pinned_to(
+            (file.entry for file in self.files), self.inputs_digest
+        )
+
     def pinned_to(self, entries: Iterable[Entry], inputs_digest: str) -> Self:
         """A stored plan, for files that may since have been written again with the same bytes."""
         versions = {entry.key: entry.version for entry in entries}
         files = [file.model_copy(update={"version": versions[file.path]}) for file in self.files]
         return self.model_copy(update={"files": files, "inputs_digest": inputs_digest})
+
+
+class KernelPlan(Contents):
+    """How a kernel matrix divides into tiles. Never depends on the workers."""
+
+    receipt_type: ClassVar[type[TileReceipt]] = TileReceipt
+    id: str
+    inputs_digest: str
+    kernel: KernelInfo
+    simulation: Simulation
+
+    @property
+    def rows(self) -> int:
+        return self.kernel.rows.length
+
+    @property
+    def shard_count(self) -> int:
+        return self.kernel.tile_count
+
+    def shard_rows(self, shard: int) -> int:
+        """A tile's share of the matrix, counted in whole rows. The shares add up to `rows`."""
+        return self._rows_before[shard + 1] - self._rows_before[shard]
+
+    def shard_bytes(self, shard: int) -> int:
+        return 8 * self.kernel.tiles[shard].values
+
+    def adopting(self, stored: bytes, place: str) -> Self:
+        """The plan that another driver stored first under the same id. The id covers its tiles and its way."""
+        return self.from_json(stored, place)
+
+    @cached_property
+    def _rows_before(self) -> list[int]:
+        totals = itertools.accumulate((tile.values for tile in self.kernel.tiles), initial=0)
+        return [total // self.kernel.shape[1] for total in totals]
+
+
+AnyPlan: TypeAlias = Plan | KernelPlan
+AnyReceipt: TypeAlias = Receipt | TileReceipt
+P = TypeVar("P", bound=AnyPlan)

@@ -83,3 +83,7 @@ class Receipt(Document):
     @property
     def files(self) -> list[StoredFile]:
         return [file for file in (self.states, self.sidecar, self.skipped) if file]
+
+    @property
+    def matrix_bytes(self) -> int:
+        return self.states.bytes

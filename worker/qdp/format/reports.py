@@ -51,6 +51,8 @@ class ManifestSummary(Document):
     """The SHA-256 of its stored bytes."""
     rows: Count
     """Rows in the output."""
+    columns: Count | None = None
+    """Columns, where the output is a kernel matrix."""
     skipped_rows: Count
     """Bad rows that were left out."""
     shards: Count
@@ -58,7 +60,7 @@ class ManifestSummary(Document):
     bytes: Count
     """The size of all .npy files."""
     truncation: float | None = None
-    """The most by which the truncation of matrix product states may have changed any measurement."""
+    """The most by which the truncation of matrix product states may have changed any value."""
 
     @classmethod
     def of(cls, output: Committed) -> Self:
@@ -67,6 +69,7 @@ class ManifestSummary(Document):
             uri=output.store.locate(output.key),
             digest=output.digest,
             rows=manifest.rows,
+            columns=manifest.kernel and manifest.kernel.shape[1],
             skipped_rows=manifest.skipped_rows,
             shards=manifest.shard_count,
             bytes=manifest.bytes,

@@ -26,6 +26,7 @@ def result_in(output: Committed) -> Result:
 
 
 def _result(contents: Contents, qasm: Callable[[], str]) -> Result:
+    contents.check_has_rows()
     encoding = contents.spec.get("encoding")
     made: FeatureMap
     if contents.circuit and isinstance(encoding, dict):

@@ -86,6 +86,12 @@ class Result(abc.ABC):
     def compute(self, x: Array, device: Device, out: Array | None = None) -> Array:
         """What a reader gets for these features, which are on `device`. A bad row is an InputError."""
 
+    def with_bounds(
+        self, x: Array, device: Device, out: Array | None = None
+    ) -> tuple[Array, NDArray[np.float64]]:
+        """As `compute`, and in place of a warning, each row's bound on the error of truncation."""
+        return self.compute(x, device, out), np.zeros(len(x))
+
     def read(self, stored: NDArray[Any], device: Device, out: Array | None = None) -> Array:
         """What a reader gets for these stored rows, on `device`. Only a GPU takes `out`."""
         return device.put(stored) if out is None else cuda.upload(stored, out)

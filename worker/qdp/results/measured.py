@@ -84,7 +84,6 @@ class Measured(Result):
     def with_bounds(
         self, x: Array, device: Device, out: Array | None = None
     ) -> tuple[Array, NDArray[np.float64]]:
-        """As `compute`, and in place of a warning, each row's bound on the error of truncation."""
         with device.use():
             out = allocate((len(x), self.stored.width), self.stored.dtype, device) if out is None else out
             bounds, bad = self.fill(x, device, out)

@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from qdp.errors import CapacityError, StoreError, printable
 from qdp.format import commit, describe, npy, store_check
 from qdp.format.committed import Committed
-from qdp.format.plan import Plan
-from qdp.format.receipt import Receipt, Timings
+from qdp.format.plan import AnyPlan, AnyReceipt
+from qdp.format.receipt import Timings
 from qdp.format.reports import Progress
 from qdp.format.writer import LEAST_BUFFER
 from qdp.runner.output import OpenOutput
@@ -28,7 +29,7 @@ _SHARD_OVERHEAD, _ROW_OVERHEAD = npy.HEADER_SIZE + (16 << 10), 16
 
 
 class Driver:
-    def __init__(self, task: OutputTask) -> None:
+    def __init__(self, task: OutputTask[Any]) -> None:
         self._task, self._store, self._retries = task, task.store, task.settings.shard_retries
         self._output = OpenOutput(task.store, self._retries, task.check_output)
 
@@ -40,7 +41,8 @@ class Driver:
 
     def run(self, pool: Pool, on_progress: Callable[[Progress], None] = lambda _: None) -> Committed:
         """Do the shards that are missing, and commit. For an output that `finished` found to be open."""
-        return self._output.conclude(partial(self._run, pool, on_progress))
+        self._task.review(output := self._output.conclude(partial(self._run, pool, on_progress)))
+        return output
 
     def _run(self, pool: Pool, on_progress: Callable[[Progress], None]) -> Committed:
         task, store, timings, wait = self._task, self._store, Timings(), True
@@ -65,7 +67,7 @@ class Driver:
                 # Where two drivers have both fitted, both go on with the values that were stored first.
                 plan, reference = retry_call(partial(commit.publish_plan, store, plan), self._retries)
                 retry_call(partial(commit.withdraw_receipts, store, plan.id, lost), self._retries)
-            with timings.of("encode"):
+            with timings.of(task.step):
                 if pending:
                     _collect(scheduler.run(task, plan, pending), plan, receipts, on_progress, warning or None)
             in_order = [receipts[shard] for shard in range(plan.shard_count)]
@@ -77,7 +79,7 @@ class Driver:
         finally:
             pool.close(wait=wait)
 
-    def _resumed(self, plan: Plan) -> tuple[dict[int, Receipt], list[int]]:
+    def _resumed(self, plan: AnyPlan) -> tuple[dict[int, AnyReceipt], list[int]]:
         """The receipts that stand, and the shards that have one but have lost their files."""
         receipts = commit.stored_receipts(self._store, plan)
         lost = commit.without_data(self._store, plan.id, receipts)
@@ -87,9 +89,9 @@ class Driver:
             log.info("Resuming: %d of %d shards are done.", len(receipts), plan.shard_count)
         return receipts, lost
 
-    def _check_large_writes(self, plan: Plan, pending: list[int]) -> None:
+    def _check_large_writes(self, plan: AnyPlan, pending: list[int]) -> None:
         """Whether a shard is sent in parts depends on the workers' memory, unless it is very small or very large."""
-        largest = max(map(plan.shard_rows, pending), default=0) * plan.stored.row_bytes
+        largest = max(map(plan.shard_bytes, pending), default=0)
         if not self._store.uri.startswith(S3) or largest <= LEAST_BUFFER:
             return
         try:
@@ -99,9 +101,9 @@ class Driver:
                 raise
             log.warning("Multipart uploads fail, which an output.shardSize of 16Mi would avoid: %s", error)
 
-    def _check_space(self, plan: Plan, pending: list[int]) -> None:
+    def _check_space(self, plan: AnyPlan, pending: list[int]) -> None:
         rows, free = sum(map(plan.shard_rows, pending)), self._store.free_space()
-        need = rows * (plan.stored.row_bytes + _ROW_OVERHEAD) + len(pending) * _SHARD_OVERHEAD
+        need = sum(map(plan.shard_bytes, pending)) + rows * _ROW_OVERHEAD + len(pending) * _SHARD_OVERHEAD
         if free is not None and need > free:
             raise CapacityError(
                 f"The job does not fit the disk of {printable(self._store.uri)}: it needs {rough_size(need)}, "
@@ -110,9 +112,9 @@ class Driver:
 
 
 def _collect(
-    results: Iterable[tuple[int, Receipt]],
-    plan: Plan,
-    receipts: dict[int, Receipt],
+    results: Iterable[tuple[int, AnyReceipt]],
+    plan: AnyPlan,
+    receipts: dict[int, AnyReceipt],
     on_progress: Callable[[Progress], None],
     warning: str | None,
 ) -> None:
@@ -121,6 +123,6 @@ def _collect(
     on_progress(progress(shards=len(receipts), rows=rows))
     for shard, receipt in results:
         receipts[shard] = receipt
-        rows, written = rows + plan.shard_rows(shard), written + receipt.states.bytes
+        rows, written = rows + plan.shard_rows(shard), written + receipt.matrix_bytes
         rate = int(written / (time.monotonic() - started))
         on_progress(progress(shards=len(receipts), rows=rows, bytes_per_second=rate))

@@ -10,8 +10,7 @@ from typing import Any
 from qdp.errors import QdpError, StoreError
 from qdp.format import commit, store_check
 from qdp.format.committed import Committed
-from qdp.format.plan import Contents
-from qdp.format.receipt import Receipt
+from qdp.format.plan import AnyReceipt, Contents
 from qdp.runner.retry import retry_call
 from qdp.storage import Store
 
@@ -43,7 +42,7 @@ class OpenOutput:
         retry_call(once, self.retries)
 
     def commit(
-        self, plan_id: str, contents: Contents, receipts: Sequence[Receipt], **fields: Any
+        self, plan_id: str, contents: Contents, receipts: Sequence[AnyReceipt], **fields: Any
     ) -> Committed:
         """Returns the manifest that won, which may be a rival's."""
         once = partial(commit.commit, self.store, plan_id, contents, receipts, **fields)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from qdp.errors import QdpError, counted
-from qdp.format.plan import Plan
+from qdp.format.plan import P
 from qdp.runner.pool import Pool, WorkerHandle, WorkerLostError
 from qdp.runner.retry import Deadline, backoff
 from qdp.runner.shard_queue import ShardQueue
@@ -66,7 +66,7 @@ class Scheduler:
         """Whether any worker that is ready has one."""
         return any(slot.worker and slot.worker.description.startswith("cuda") for slot in self._slots)
 
-    def run(self, task: Task[T], plan: Plan, pending: Sequence[int] | None = None) -> Iterator[tuple[int, T]]:
+    def run(self, task: Task[P, T], plan: P, pending: Sequence[int] | None = None) -> Iterator[tuple[int, T]]:
         """Each pending shard's number and result, as they come. The same workers then serve the next task."""
         self._shards, self._work = task.shards(plan), task.work(plan)
         pending = range(len(self._shards)) if pending is None else pending

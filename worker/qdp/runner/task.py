@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeAlias,
 
 from qdp.engines import Engine
 from qdp.format.committed import Committed
-from qdp.format.plan import Plan
-from qdp.format.receipt import Receipt, WorkerInfo
+from qdp.format.plan import AnyReceipt, P
+from qdp.format.receipt import WorkerInfo
 from qdp.spec.run import RunSettings
 from qdp.storage.base import Entry, Store
 
@@ -87,37 +87,42 @@ class WorkerConfig(Protocol):
         """A CapacityError if the worker is too small for the job."""
 
 
-class Task(abc.ABC, Generic[T]):
+class Task(abc.ABC, Generic[P, T]):
     """Work that is divided into shards, each of which gives a T."""
 
     @abc.abstractmethod
-    def shards(self, plan: Plan) -> Shards: ...
+    def shards(self, plan: P) -> Shards: ...
 
     @abc.abstractmethod
-    def work(self, plan: Plan) -> Work[T]: ...
+    def work(self, plan: P) -> Work[T]: ...
 
 
-class OutputTask(Task[Receipt]):
+class OutputTask(Task[P, AnyReceipt]):
     """A task whose shards make up an output, so that it can be committed and resumed."""
 
     store: Store
     settings: RunSettings
+    #: The name under which the manifest gives the time that the shards took.
+    step: str
 
     @abc.abstractmethod
     def check_output(self, output: Committed) -> None:
         """An OutputError unless the output has this task's identity and was made from its input."""
 
     @abc.abstractmethod
-    def plan(self) -> Plan:
+    def plan(self) -> P:
         """The stored plan of an earlier run that can be resumed, or else a new one."""
 
     @abc.abstractmethod
-    def worker_config(self, plan: Plan) -> WorkerConfig: ...
+    def worker_config(self, plan: P) -> WorkerConfig: ...
 
-    @abc.abstractmethod
-    def shards_to_fit(self, plan: Plan) -> int:
+    def shards_to_fit(self, plan: P) -> int:
         """How many shards `fit` would run side by side, or 0 if the plan needs no fitting."""
+        return 0
 
-    @abc.abstractmethod
-    def fit(self, plan: Plan, scheduler: "Scheduler") -> Plan:
+    def fit(self, plan: P, scheduler: "Scheduler") -> P:
         """The plan with the values that only a pass over the input can give. The workers make that pass."""
+        return plan
+
+    def review(self, output: Committed) -> None:
+        """Warn of whatever shows only in the whole of an output that has just been committed."""

@@ -4,14 +4,19 @@ kubectl's YAML is version 1.1 as Go implements it, which differs from PyYAML's: 
 number, and a date or `1:30` is text. So plain scalars are resolved here by Go's rules.
 """
 
+import graphlib
 import os
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import yaml
 
-from qdp.errors import SpecError, printable
+from qdp.errors import SpecError, printable, suggest
 from qdp.spec.job import KIND, Job, JobSpec
+from qdp.spec.kernel import KERNEL_KIND, KernelJob, KernelJobSpec
+from qdp.spec.uri import canonical_uri
+
+AnySpec: TypeAlias = JobSpec | KernelJobSpec
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 200_000
@@ -28,12 +33,22 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _PLAIN = "!plain"
 
 
-def load_job(path: str | os.PathLike[str]) -> JobSpec:
-    """The spec of the one QdpEncodeJob in a file, which may hold other Kubernetes objects too."""
+def load_job(path: str | os.PathLike[str]) -> AnySpec:
+    """The spec of the one job in a file, which may hold other Kubernetes objects too."""
+    if len(specs := load_jobs(path)) > 1:
+        raise SpecError(
+            f"{printable(os.fspath(path))}: expected one job, found {len(specs)}. Only the `qdp run` command "
+            "takes a file of several."
+        )
+    return specs[0]
+
+
+def load_jobs(path: str | os.PathLike[str]) -> list[AnySpec]:
+    """The specs of all jobs in a file. Each comes after those whose outputs it reads."""
     name = printable(os.fspath(path))
     try:
         with open(path, "rb") as file:
-            return _job_in(read_documents(file.read(MAX_BYTES + 1)))
+            return _inputs_first(_jobs_in(read_documents(file.read(MAX_BYTES + 1))))
     except OSError as error:
         raise SpecError(f"{name}: cannot read the job file: {error.strerror}.") from None
     except SpecError as error:
@@ -61,14 +76,42 @@ def read_documents(text: bytes) -> list[Any]:
         raise SpecError("the YAML is nested too deeply.") from None
 
 
-def _job_in(documents: list[Any]) -> JobSpec:
+def spec_in(resource: Any) -> AnySpec:
+    """The spec of a whole resource of either kind."""
+    kind = resource.get("kind") if isinstance(resource, dict) else None
+    if isinstance(kind, str) and kind not in (KIND, KERNEL_KIND):
+        raise SpecError(printable(f"kind: {kind!r:.60} is not allowed. {suggest(kind, (KIND, KERNEL_KIND))}"))
+    return KernelJob.parse(resource).spec if kind == KERNEL_KIND else Job.parse(resource).spec
+
+
+def _jobs_in(documents: list[Any]) -> list[AnySpec]:
     documents = [document for document in documents if document is not None]
-    jobs = [d for d in documents if isinstance(d, dict) and d.get("kind") == KIND]
-    if not jobs and len(documents) == 1:
-        jobs = documents
-    if len(jobs) != 1:
-        raise SpecError(f"expected one {KIND}, found {len(jobs)}.")
-    return Job.parse(jobs[0]).spec
+    jobs = [d for d in documents if isinstance(d, dict) and d.get("kind") in (KIND, KERNEL_KIND)]
+    if not jobs and len(documents) != 1:
+        raise SpecError(f"expected one {KIND}, found 0.")
+    specs = []
+    for number, job in enumerate(jobs or documents, 1):
+        try:
+            specs.append(spec_in(job))
+        except SpecError as error:
+            place = f"job {number}: " if len(jobs) > 1 else ""
+            raise SpecError("\n".join(place + line for line in str(error).splitlines())) from None
+    return specs
+
+
+def _inputs_first(specs: list[AnySpec]) -> list[AnySpec]:
+    makers = {canonical_uri(spec.output.uri): n for n, spec in enumerate(specs)}
+    order = graphlib.TopologicalSorter[int](dict.fromkeys(range(len(specs)), ()))
+    for n, spec in enumerate(specs):
+        if (other := makers[canonical_uri(spec.output.uri)]) != n:
+            raise SpecError(f"jobs {n + 1} and {other + 1} have the same output.")
+        reads = [spec.preprocess.source] if isinstance(spec, JobSpec) else [*spec.inputs.values()]
+        order.add(n, *{makers.get(canonical_uri(uri), n) for uri in reads if uri} - {n})
+    try:
+        return [specs[n] for n in order.static_order()]
+    except graphlib.CycleError as error:
+        numbers = ", ".join(str(n + 1) for n in sorted({*error.args[1]}))
+        raise SpecError(f"jobs {numbers} each need the output of another of them.") from None
 
 
 class _Composer(yaml.BaseLoader):

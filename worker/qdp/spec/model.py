@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from qdp.errors import SpecError, abridge, printable, suggest
+from qdp.errors import SpecError, abridge, counted, printable, suggest
 
 
 class Model(BaseModel):
@@ -77,6 +77,10 @@ def _explain(model: type[BaseModel], fault: ErrorDetails, at: str) -> str:
         case "model_type":
             inner = abridge(_fields(_model_at(model, place)))
             message = f"expected a mapping of fields, got {value!r:.60}. The fields are {inner}."
+        case "too_short" if isinstance(value, list):
+            message = f"the list needs at least {counted(context['min_length'], 'item')}."
+        case "too_long" if isinstance(value, list):
+            message = f"the list has {len(value):,} items, and the limit is {context['max_length']:,}."
         case "refused":
             place, message = (*place, context["field"]), context["message"]
         case "value_error":

@@ -7,6 +7,7 @@ from typing import Literal
 
 from qdp.errors import SpecError
 from qdp.spec.job import JobSpec
+from qdp.spec.run import RunSettings
 from qdp.spec.storage import INPUT_PREFIX
 from qdp.spec.uri import S3, canonical_uri, check_uri
 from qdp.storage.base import Store
@@ -33,8 +34,8 @@ class Connection:
     input: "Connection | None" = None
 
     @classmethod
-    def of(cls, spec: JobSpec) -> "Connection":
-        own = spec.input.storage
+    def of(cls, spec: RunSettings) -> "Connection":
+        own = spec.input.storage if isinstance(spec, JobSpec) else None
         input = cls(own.endpoint, own.region, "anonymous" if own.anonymous else "input") if own else None
         return cls(spec.storage.endpoint, spec.storage.region, input=input)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from qdp.errors import SpecError, printable
 from qdp.spec.job import JobSpec
+from qdp.spec.kernel import KernelFields
 from qdp.spec.uri import S3, canonical_uri
 from qdp.storage.listing import split_glob
 
@@ -19,6 +20,13 @@ def check_places(spec: JobSpec) -> None:
     # Two stores may each have a bucket of one name.
     if not own or (own.endpoint or "").rstrip("/") == (spec.storage.endpoint or "").rstrip("/"):
         check_apart(spec.input.uri, spec.output.uri, spec.input.paths)
+
+
+def check_kernel_places(spec: KernelFields) -> None:
+    check_output(spec.output.uri, "output.uri")
+    for field, uri in spec.inputs.items():
+        _check_bucket(uri, field)
+        check_apart(uri, spec.output.uri)
 
 
 def check_output(uri: str, field: str) -> None:

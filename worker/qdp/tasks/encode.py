@@ -29,7 +29,9 @@ from qdp.tasks.workspace import RowsConfig, RowsWorkspace
 log = logging.getLogger(__name__)
 
 
-class EncodeTask(OutputTask):
+class EncodeTask(OutputTask[Plan]):
+    step = "encode"
+
     def __init__(self, spec: JobSpec, connection: Connection | None = None) -> None:
         """By default, an endpoint in the environment comes before the job's own."""
         check_places(spec)
@@ -82,6 +84,7 @@ class EncodeTask(OutputTask):
         if plan.simulation:
             log.info("Measuring %s", describe.measure(plan))
             log.info("Simulating %s.", describe.way(plan))
+            log.info("That takes %s.", describe.cost(plan))
         log.info("Plan: %s", describe.size(plan))
         return plan
 

@@ -29,7 +29,7 @@ PART_BYTES = 32 << 20
 _MOST_PARTS = 10_000
 
 
-class FitTask(Task[Statistics | None]):
+class FitTask(Task[Plan, Statistics | None]):
     """The pass for the step that follows those already `fitted`."""
 
     def __init__(self, spec: JobSpec, fitted: Sequence[Fitted] = ()) -> None:

@@ -1,5 +1,6 @@
-"""Gram matrices of states: K[i, j] = |<a_i|b_j>|^2."""
+"""Kernel matrices from Python."""
 
 from qdp.api.gram.api import kernel
+from qdp.api.gram.projection import nearest_psd
 
-__all__ = ["kernel"]
+__all__ = ["kernel", "nearest_psd"]

@@ -1,71 +1,146 @@
 """`qdp.kernel`."""
 
-import logging
+import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qdp.api.gram import targets
-from qdp.api.gram.blocks import Block, blocks
-from qdp.api.gram.operands import check_comparable, operand
-from qdp.api.gram.plot import Plot
-from qdp.api.gram.spread import Spread
+from qdp.api.gram import here, operands, targets
+from qdp.api.gram.plot import Plot, plot_file
 from qdp.devices import device_named
-from qdp.errors import SpecError
-
-log = logging.getLogger(__name__)
+from qdp.errors import SpecError, printable, suggest
+from qdp.maps import Circuit
+from qdp.spec.encoding import Encoding, plain
+from qdp.spec.kernel import Kernel
+from qdp.spec.measure import Simulator
+from qdp.spec.uri import S3
+from qdp.tasks.kernel.sides import Side, check_sides
+from qdp.tasks.kernel.spread import Spread
 
 
 def kernel(
     a: Any,
     b: Any = None,
     *,
+    encoding: str | Circuit | Mapping[str, Any] | None = None,
+    observables: str | Iterable[str] | None = None,
+    type: str | None = None,
+    gamma: float | None = None,
+    shots: int | None = None,
+    seed: int = 0,
+    precision: str = "double",
+    psd: bool = False,
+    simulator: str | Mapping[str, Any] | None = None,
     output: str | os.PathLike[str] | None = None,
     device: str = "auto",
-    plot: str | os.PathLike[str] | None = None,
+    plot: str | os.PathLike[str] | bool | None = None,
     label: str | None = None,
     on_progress: Callable[[int, int], None] | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    **options: Any,
 ) -> NDArray[np.float64]:
-    """K[i, j] = |<a_i|b_j>|^2 in float64; without `b`, of `a` with itself.
+    """The kernel matrix of `a` and `b` in float64; without `b`, of `a` with itself.
 
-    Each side is a Dataset, the place of an output, or an array of states. For `SVC(kernel="precomputed")`, fit
-    on `kernel(train)` and predict on `kernel(test, train)`. With `output`, the matrix goes to that .npy file
-    and is returned mapped. `plot` is a picture to draw, ordered by the kept column `label`. `on_progress` is
-    given the number of values that are done, and of all.
+    Each side is a Dataset, the place of an output, or an array of states. With `encoding`, which is a name with
+    its `options`, a Circuit or a job's mapping, both are arrays of features. For `SVC(kernel="precomputed")`, fit
+    on `kernel(train)` and predict on `kernel(test, train)`.
+
+    The kernel is the fidelity |<a_i|b_j>|^2, which `shots` estimates. `psd` then projects it to the nearest
+    positive semidefinite matrix. With `gamma`, `observables` or `type="gaussian"` it is exp(-gamma |a_i - b_j|^2)
+    of measurements.
+
+    With `output`, the matrix goes to that .npy file and is returned mapped. To S3, or on `ray`, it is made by a
+    job that can resume, and any output but a local .npy file is returned as `qdp.open` gives it. `plot` is a
+    picture to draw, ordered by the kept column `label`. `on_progress` is given the number of values that are done,
+    and of all.
     """
-    place, path = device_named(device), None if output is None else targets.local_file(output, "output")
-    first, second = operand(a, place), None if b is None else operand(b, place)
-    if second:
-        check_comparable(first, second)
-        if first.dataset and second.dataset and first.dataset.output.digest == second.dataset.output.digest:
-            second = None
-    if label is not None and plot is None:
-        raise SpecError("label: it only orders the plot, and none was asked for.")
-    picture = None if plot is None else Plot(plot, first, second, label)
-    shape = first.rows, (second or first).rows
-    spread = Spread(*shape, symmetric=not second, qubits=first.width.bit_length() - 1)
-
-    def all_blocks() -> Iterator[Block]:
-        done = 0
-        for block in blocks(first, second, place):
-            spread.add(block)
-            mirrored = not second and block.row != block.column
-            done += block.values.size * (1 + mirrored)
-            if on_progress:
-                on_progress(done, shape[0] * shape[1])
-            yield block
-            if mirrored:
-                yield Block(block.column, block.row, block.values.T)
-
-    with place.use():
-        matrix = (
-            targets.to_file(all_blocks(), shape, path) if path else targets.to_memory(all_blocks(), shape)
+    _check_names(options, encoding)
+    type = type or ("fidelity" if gamma is None and observables is None else "gaussian")
+    fields = {"type": type, "gamma": plain(gamma), "shots": shots, "seed": seed, "precision": precision}
+    wanted, place = Kernel.parse(fields), device_named(device)
+    how = {"type": simulator} if isinstance(simulator, str) else simulator
+    settings = None if how is None else Simulator.parse(how, at="simulator", snake_case=True)
+    output = None if output is None else targets.path_text(output, "output")
+    is_job, picture_path = ray is not None or (output or "").startswith(S3), plot_file(plot, output, label)
+    path = None if is_job or output is None else targets.local_file(output, "output")
+    if workers is not None and not is_job:
+        raise SpecError(
+            "workers: without ray= or an output on S3, one process uses all the cores. Leave it out."
         )
-    if warning := spread.warning():
-        log.warning(warning)
+    if on_progress is not None and not callable(on_progress):
+        raise SpecError(f"on_progress: expected a function of two numbers, got {on_progress!r:.60}.")
+
+    sides = _sides(
+        {"a": a} if b is None or b is a else {"a": a, "b": b},
+        wanted,
+        encoding,
+        observables,
+        settings,
+        options,
+    )
+    if psd and sides[1]:
+        raise SpecError("psd: only the matrix of one side with itself can be projected.")
+    if psd and is_job:
+        raise SpecError(
+            "psd: a job never holds its whole matrix. Call qdp.nearest_psd on the matrix that it gives."
+        )
+    picture = Plot(picture_path, *sides, label) if picture_path else None
+    show = on_progress or (lambda done, total: None)
+    matrix: NDArray[np.float64]
+    if is_job:
+        from qdp.api.gram import as_job
+
+        matrix = as_job.compute(
+            wanted, settings, sides, output, show, ray=ray, workers=workers, device=device
+        )
+    else:
+        matrix = here.compute(
+            wanted, settings or (sides[1] or sides[0]).simulator, sides, place, path, psd, show
+        )
+    spread = Spread(matrix, wanted, sides[0] if sides[0].feature_map else sides[1] or sides[0], not sides[1])
+    spread.warn()
     if picture:
         picture.draw(matrix, spread)
     return matrix
+
+
+def _check_names(options: Mapping[str, Any], encoding: Any) -> None:
+    """An unknown keyword may be a misspelling of one of ours, or of an option of the encoding."""
+    of_encoding = [name for name in Encoding.model_fields if name != "method"]
+    aliases = {field.alias for field in Encoding.model_fields.values()}
+    for name in options:
+        if name not in of_encoding and name not in aliases:
+            ours = list(inspect.signature(kernel).parameters)[2:-1]
+            known = ours + (of_encoding if encoding is not None else [])
+            raise SpecError(printable(f"{name}: qdp.kernel has no such option. {suggest(name, known)}"))
+        if encoding is None or name == "method":
+            raise SpecError(f"{name}: to compare features, name their feature map with encoding=.")
+
+
+def _sides(
+    given: dict[str, Any],
+    wanted: Kernel,
+    encoding: Any,
+    observables: Any,
+    simulator: Simulator | None,
+    options: Mapping[str, Any],
+) -> tuple[Side, Side | None]:
+    if observables is not None and (encoding is None or wanted.type != "gaussian"):
+        raise SpecError(
+            "observables: they are for a gaussian kernel of features, and need encoding= as well."
+        )
+    if encoding is None:
+        first, *others = (operands.stored_or_given(name, x, wanted) for name, x in given.items())
+    else:
+        fields = {**(encoding if isinstance(encoding, Mapping) else {"method": encoding}), **options}
+        if wanted.type == "gaussian" and observables is None:
+            observables = ("X", "Y", "Z")
+        fields = {name: plain(value) for name, value in fields.items()}
+        first, *others = operands.from_features(given, fields, observables, simulator or Simulator())
+    check_sides(wanted, first, second := next(iter(others), None))
+    digests = [side.dataset.output.digest for side in (first, *others) if side.dataset is not None]
+    return first, None if len(digests) == 2 and digests[0] == digests[1] else second

@@ -1,83 +1,115 @@
-"""The two sides of a Gram matrix, and whether they may be compared."""
+"""What a user gives for each side of a kernel matrix: an output, or an array of states, measurements or features."""
 
-import logging
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from qdp import arrays
-from qdp.dataset import Dataset
+from qdp import arrays, dataset
+from qdp.api.arguments import features_of, parse_encoding
+from qdp.bad_rows import first_faults
 from qdp.dataset.handoff import check_states
-from qdp.dataset.reader import open as open_dataset
-from qdp.devices import Array, Device
-from qdp.errors import InputError, SpecError, abridge, printable
-from qdp.format.committed import differences
+from qdp.devices import CPU
+from qdp.errors import InputError, SpecError, abridge, counted
+from qdp.maps import FeatureMap, map_for_rows
+from qdp.spec.kernel import Kernel
+from qdp.spec.measure import Simulator
+from qdp.tasks.kernel.sides import Side
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Operand:
-    rows: int
-    width: int
-    dtype: np.dtype[Any]
-    #: States [start, stop), on the device that multiplies.
-    read: Callable[[int, int], Array]
-    dataset: Dataset | None = None
+_OUTPUT = str, os.PathLike, dataset.Dataset
 
 
-def operand(given: Any, device: Device) -> Operand:
-    """From an output, its place, or an array of states."""
-    if isinstance(given, str | os.PathLike):
-        given = open_dataset(given)
-    if isinstance(given, Dataset):
-        if given.observables:
-            raise SpecError(
-                f"{printable(given.uri)} holds measurements, and a fidelity needs states. For a projected kernel, "
-                "give ds[:] to a classical kernel, such as scikit-learn's rbf_kernel."
-            )
-        given.manifest.check_readable()
-
-        def read(start: int, stop: int) -> Array:
-            return given.result.read(given.files.gather(np.arange(start, min(stop, len(given)))), device)
-
-        return Operand(*given.shape, given.dtype, read, given)
-    states = np.atleast_2d(arrays.on_host(given))
-    if not len(states):
-        raise InputError("There are no states to compare.")
-    if states.dtype.char not in "fdFD":
-        states = states.astype(np.result_type(states.dtype, np.float64))
-    check_states(states)
-    rows, width = states.shape
-    return Operand(rows, width, states.dtype, lambda start, stop: device.put(states[start:stop]))
-
-
-def check_comparable(a: Operand, b: Operand) -> None:
-    if a.dataset is not None and b.dataset is not None and (problem := _mismatch(a.dataset, b.dataset)):
-        raise SpecError(printable(f"{a.dataset.uri} and {b.dataset.uri} cannot be compared: {problem}"))
-    if a.width != b.width:
-        raise SpecError(f"The states have {a.width:,} amplitudes on one side and {b.width:,} on the other.")
-
-
-def _mismatch(a: Dataset, b: Dataset) -> str | None:
-    ours, theirs = [ds.manifest.spec["encoding"] | {"qubits": ds.manifest.qubits} for ds in (a, b)]
-    if changes := differences(ours, theirs, "encoding", ("in the first", "in the second")):
-        return f"{'; '.join(changes):.500}."
-    if a.manifest.preprocess_digest != b.manifest.preprocess_digest:
-        return (
-            "their preprocessing differs, or was fitted to other rows. Fit it to the training rows alone, and give "
-            "the other job `preprocess: {from: <the training output>}`."
+def is_output(name: str, given: Any) -> bool:
+    if isinstance(given, list | tuple) and any(isinstance(item, _OUTPUT) for item in given[:1]):
+        raise SpecError(
+            f"{name}: each side is one output or one array of numbers, and this is a list of "
+            f"{type(given[0]).__name__}. To compare two outputs, call kernel(a, b)."
         )
-    if a.preparer.width and b.preparer.width and a.preparer.width != b.preparer.width:
-        return f"their rows had {a.preparer.width:,} and {b.preparer.width:,} features."
-    first, second = (
-        [f.name for f in ds.preparer.layout.features] if ds.preparer.layout else [] for ds in (a, b)
+    if given is None or isinstance(given, Mapping):
+        raise SpecError(f"{name}: expected an output, its place or an array, got {given!r:.60}.")
+    return isinstance(given, _OUTPUT)
+
+
+def stored_or_given(name: str, given: Any, kernel: Kernel) -> Side:
+    """An array holds states, or for a Gaussian kernel measurements."""
+    if is_output(name, given):
+        return Side.of_output(given if isinstance(given, dataset.Dataset) else dataset.open(given))
+    rows = _matrix(name, given)
+    if rows.dtype.char not in "fdFD":
+        rows = rows.astype(np.complex128 if rows.dtype.kind == "c" else np.float64)
+    if kernel.type == "fidelity":
+        try:
+            check_states(rows)
+        except InputError as error:
+            raise InputError(f"{name}: {error} For features, pass encoding=.") from None
+        return _of_array(name, "states", rows)
+    if rows.dtype.kind == "c":
+        raise InputError(f"{name}: a gaussian kernel takes measurements, and these rows are complex.")
+    if bad := first_faults(rows, ~(np.abs(rows) < 1e150), "is too large"):
+        raise InputError(f"{name}: {arrays.bad_row_error(given, bad)}")
+    return _of_array(name, "measurements", rows)
+
+
+def from_features(
+    given: Mapping[str, Any], encoding: dict[str, Any], observables: Any, simulator: Simulator
+) -> list[Side]:
+    """A side for each array of features. With `observables`, it holds their measurements."""
+    matrices = {}
+    for name, x in given.items():
+        if is_output(name, x):
+            raise SpecError(
+                f"encoding: with it, {name} must be an array of features. An output has its own encoding, and "
+                "ds.encode(x) gives new rows to compare with it."
+            )
+        matrices[name] = _matrix(name, x)
+        arrays.warn_of_labels(x, matrices[name])
+    _check_same_features(given, matrices)
+    parsed, circuit = parse_encoding(encoding)
+    made = map_for_rows(circuit or parsed, matrices["a"].shape[1], states=False)
+    sides = []
+    for name, matrix in matrices.items():
+        if bad := made.bad_rows(rows := features_of(matrix, made, CPU)):
+            raise InputError(f"{name}: {arrays.bad_row_error(given[name], bad)}")
+        if observables is not None:
+            from qdp.api.measurements import measure
+
+            rows = measure(rows, encoding, observables, dtype="float64", simulator=simulator.model_dump())
+        exact = rows.astype(np.result_type(rows, np.float64), copy=False)
+        sides.append(_of_array(name, "features" if observables is None else "measurements", exact, made))
+    return sides
+
+
+def _check_same_features(given: Mapping[str, Any], matrices: Mapping[str, NDArray[Any]]) -> None:
+    first, *others = (matrix.shape[1] for matrix in matrices.values())
+    if others and others[0] != first:
+        raise InputError(f"A row has {counted(first, 'feature')} in a and {others[0]:,} in b.")
+    names = [
+        [str(name) for name in x.columns] for x in given.values() if arrays.is_a(x, "pandas", "DataFrame")
+    ]
+    if len(names) == 2 and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+        raise InputError(
+            f"The features are in another order: {abridge(names[0])} against {abridge(names[1])}."
+        )
+
+
+def _matrix(name: str, given: Any) -> NDArray[Any]:
+    try:
+        rows: NDArray[Any] = np.atleast_2d(arrays.on_host(given))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if not rows.size:
+        raise InputError(f"{name}: there are no rows to compare.")
+    return rows
+
+
+def _of_array(
+    name: str,
+    holds: Literal["states", "features", "measurements"],
+    rows: NDArray[Any],
+    made: FeatureMap | None = None,
+) -> Side:
+    return Side(
+        name, holds, len(rows), rows.shape[1], rows.dtype, lambda some: rows[some.start : some.stop], made
     )
-    if first != second and sorted(first) == sorted(second):
-        return f"their features are in another order: {abridge(first)} against {abridge(second)}."
-    if first != second and len(first) > 1 and len(second) > 1:
-        log.warning("The outputs' features have other names: %s against %s.", abridge(first), abridge(second))
-    return None

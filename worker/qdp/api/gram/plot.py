@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qdp.api.gram.operands import Operand
-from qdp.api.gram.spread import Spread
 from qdp.api.gram.targets import local_file
 from qdp.errors import SpecError, StoreError, missing_extra, printable, suggest
+from qdp.spec.uri import S3
+from qdp.tasks.kernel.sides import Side
+from qdp.tasks.kernel.spread import Spread
 
 _MOST_PIXELS = 1000
 _MOST_TICKS = 30
 _FORMATS = (".png", ".svg", ".pdf")
-_OUR_COLUMNS = ("_file", "_row", "_norm")
+_OUR_COLUMNS = ("_file", "_row", "_norm", "_truncation")
 
 
 class _Axis(NamedTuple):
@@ -25,15 +26,28 @@ class _Axis(NamedTuple):
     labels: list[str]
 
 
+def plot_file(plot: Any, output: str | None, label: Any) -> str | None:
+    """Where to draw, if anywhere. True means beside the matrix."""
+    if label is not None and not isinstance(label, str):
+        raise SpecError(f"label: expected the name of a kept column, got {label!r:.60}.")
+    if plot is None or plot is False:
+        if label is not None:
+            raise SpecError("label: it only orders the plot, and none was asked for.")
+        return None
+    if plot is True:
+        if not output or output.startswith(S3):
+            raise SpecError("plot: there is no local output to draw beside. Name a file, such as K.png.")
+        plot = f"{os.path.splitext(output.rstrip('/'))[0]}.png"
+    if not (path := local_file(plot, "plot")).lower().endswith(_FORMATS):
+        raise SpecError(f"plot: {printable(path)} should end in {', '.join(_FORMATS)}.")
+    return path
+
+
 class Plot:
     """Made before the matrix, so that what cannot be drawn is refused before the work."""
 
-    def __init__(
-        self, path: str | os.PathLike[str], a: Operand, b: Operand | None, label: str | None
-    ) -> None:
-        self._path = local_file(path, "plot")
-        if not self._path.lower().endswith(_FORMATS):
-            raise SpecError(f"plot: {printable(self._path)} should end in {', '.join(_FORMATS)}.")
+    def __init__(self, path: str, a: Side, b: Side | None, label: str | None) -> None:
+        self._path = path
         try:
             from matplotlib.figure import Figure
         except ImportError:
@@ -44,20 +58,21 @@ class Plot:
 
     def draw(self, matrix: NDArray[np.float64], spread: Spread) -> None:
         left, right = self._figure.subplots(1, 2, width_ratios=(1.15, 1))
-        sample, random = spread.sample, 2.0**-spread.qubits
+        sample, random = spread.sample, spread.random
         # The diagonal would otherwise take up the whole colour scale.
         top = float(np.quantile(sample, 0.999)) if sample.any() else 1
         image = left.imshow(
             matrix[np.ix_(self._down.rows, self._across.rows)], vmin=0, vmax=top, aspect="auto"
         )
-        self._figure.colorbar(image, ax=left, label="fidelity", extend="max")
+        self._figure.colorbar(image, ax=left, label="kernel", extend="max")
         left.set_title(f"{matrix.shape[0]:,} by {matrix.shape[1]:,}")
         _mark(left.yaxis, self._down)
         _mark(left.xaxis, self._across)
         right.hist(sample, bins=100, range=(0, 1))
-        right.axvline(random, color="black", linestyle="--", label=f"random states: {random:.2g}")
-        right.set(title="Values off the diagonal", xlabel="fidelity", ylabel="pairs in a sample")
-        right.legend()
+        right.set(title="Values off the diagonal", xlabel="kernel", ylabel="pairs in a sample")
+        if random is not None:
+            right.axvline(random, color="black", linestyle="--", label=f"random states: {random:.2g}")
+            right.legend()
         try:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             self._figure.savefig(self._path, dpi=110)
@@ -65,8 +80,8 @@ class Plot:
             raise StoreError(f"{printable(self._path)}: {error.strerror}.") from None
 
 
-def _axis(side: Operand, label: str | None) -> _Axis:
-    chosen = np.linspace(0, side.rows - 1, min(side.rows, _MOST_PIXELS)).round().astype(np.int64)
+def _axis(side: Side, label: str | None) -> _Axis:
+    chosen = np.linspace(0, side.count - 1, min(side.count, _MOST_PIXELS)).round().astype(np.int64)
     table = None if side.dataset is None else side.dataset.rows()
     kept = [name for name in (table.column_names if table else ()) if name not in _OUR_COLUMNS]
     if label is not None and label not in kept:

@@ -27,12 +27,35 @@ def draw(
 
     The values are expectations, each of which has shots of its own, or with `joint` the probabilities of outcomes.
     """
-    digest = hashlib.sha256(f"{seed}/{file}".encode(errors="surrogatepass")).digest()
-    key, rows = _U(int.from_bytes(digest[:8], "little")), np.array(rows, np.uint64)
+    key, rows = _key(f"{seed}/{file}"), np.array(rows, np.uint64)
     if joint:
         _draw_outcomes(values, shots, key, rows, np.empty(2 * values.shape[1]))
     else:
         _draw_signs(values, shots, key, rows)
+
+
+def draw_fidelities(
+    values: NDArray[np.float64], shots: int, seed: int, row: int, column: int, square: bool
+) -> None:
+    """Replace each fidelity with its estimate. `row` and `column` are the place of the first in its matrix.
+
+    A `square` matrix compares rows with themselves. It has draws of its own, and only above its diagonal.
+    """
+    key = _key(f"{'square' if square else 'oblong'} kernel {seed}")
+    for number, line in enumerate(values, row):
+        first = max(0, number + 1 - column) if square else 0
+        _draw_line(line[first:], shots, key, number, column + first)
+
+
+def _key(text: str) -> Any:
+    return _U(int.from_bytes(hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:8], "little"))
+
+
+@kernel
+def _draw_line(values: Any, shots: int, key: Any, row: int, column: int) -> None:
+    own = _child(key, _U(row))
+    for k in range(len(values)):
+        values[k] = _binomial(_child(own, _U(column + k)), shots, values[k]) / shots
 
 
 @kernel
