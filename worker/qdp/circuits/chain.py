@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp.circuits.angle_table import AngleTable
+from qdp.circuits.angles import Expression
 from qdp.circuits.fusion import Factor
-from qdp.circuits.gates import GATES, PAULIS, Gate
+from qdp.circuits.gates import GATES, PAULIS, Gate, GateSequence
 from qdp.circuits.last_layer import split_last_layer
 from qdp.circuits.readout import Readout
-from qdp.circuits.simplify import ANY_AXIS, axes
+from qdp.circuits.simplify import ANY_AXIS, axes, simplified
 
 Terms = NDArray[np.complex128]
 _IDENTITY = np.eye(2, dtype=np.complex128)
@@ -65,6 +66,25 @@ def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
     scales = np.array([GATES[gate.name].scale for gate in ordered if gate.angles])
     last = _last_layer([*layer, *trailing], angles[len(body) :]) if layer else None
     return Chain(qubits, table, scales, _steps(body, angles), last, readout)
+
+
+def chain_for_fidelities(sequence: GateSequence) -> Chain:
+    """A chain whose states have the same fidelities with each other as the circuit's. It has nothing to read out.
+
+    A gate that depends on no feature, and commutes with all that is kept after it, acts last on both states of a
+    pair. So it cancels, and is left out. The sites are numbered as the circuit's source numbers its qubits.
+    """
+    kept: list[Gate] = []
+    axis: dict[int, str] = {}
+    for gate in reversed(simplified(sequence)):
+        on = axes(gate)
+        is_last = all(qubit not in axis or ANY_AXIS != along == axis[qubit] for qubit, along in on.items())
+        if not is_last or any(isinstance(angle, Expression) for angle in gate.angles):
+            kept.append(gate.on(range(sequence.qubits)[::-1]) if sequence.high_bit_first else gate)
+            axis |= {
+                qubit: along if axis.get(qubit, along) == along else ANY_AXIS for qubit, along in on.items()
+            }
+    return chain_of(sequence.qubits, kept[::-1], Readout())
 
 
 def _steps(gates: list[Gate], angles: list[int]) -> list[Step]:

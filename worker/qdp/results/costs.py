@@ -1,4 +1,4 @@
-"""Estimates of the nanoseconds that one core takes to measure a row in each way.
+"""Estimates of the nanoseconds that one core takes to measure a row, or to compare two, in each way.
 
 They choose the way and size the shards, so they depend on the circuit alone, and never on the machine or the device.
 They are fitted to one server core, and are good to a factor of about three.
@@ -35,6 +35,19 @@ def of_shots(shots: int | None, columns: int, marginal_qubits: int) -> float:
 def of_doubling(bonds: NDArray[np.float64]) -> float:
     """Of one step across bonds that then have these sizes, before they are cut."""
     return float(np.where(bonds <= FREE_BOND, 600, 25_000 + bonds * bonds * (250 + 2.2 * bonds)).sum())
+
+
+def of_chain_pair(bonds: NDArray[np.float64], keys: int = 1) -> float:
+    """Of the overlap of two matrix product states. `keys` is as in `Sites`."""
+    sizes = np.r_[1, bonds, 1]
+    left, right = sizes[:-1], sizes[1:]
+    return 3 + keys * float((0.3 * left * right * (left + right)).sum())
+
+
+def held_bytes(bonds: NDArray[np.float64], keys: int = 1) -> int:
+    """Of a matrix product state that is kept for comparing."""
+    sizes = np.r_[1, bonds, 1]
+    return int(32 * keys * (sizes[:-1] * sizes[1:]).sum())
 
 
 class Bonds:

@@ -10,13 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp.engines.mps.run import FREE_BOND, Batch, Limits, Run
+from qdp.engines.threads import one_blas_thread
+from qdp.errors import counted
 from qdp.results import costs
+from qdp.spec.measure import Simulator
 
+#: An exact way that takes longer than this for a row, in nanoseconds, is worth a trial of truncation.
+SLOW = 0.25e9
 SAMPLE_ROWS = 8
 #: The nanoseconds after which a trial ends: if the bonds look as if they will fit, and in any case.
 _ENOUGH, _MOST = 0.5e9, 3e9
 #: A step of a single row also pays for its Python.
 _STEP_OVERHEAD = 60_000
+_ADVICE = (
+    "It would help to raise simulator.maxBond or simulator.tolerance, to use fewer layers or gates between nearer "
+    "qubits, or to scale the features down"
+)
 
 
 class Trial(NamedTuple):
@@ -78,9 +87,34 @@ class _Watch:
 def try_rows(bonds: costs.Bonds, x: NDArray[Any], limits: Limits) -> Trial:
     """The rows go one at a time, until all are done or the work has been enough."""
     watch, verdicts = _Watch(bonds, limits.max_bond), []
-    with contextlib.suppress(_EnoughError):
+    with contextlib.suppress(_EnoughError), one_blas_thread():
         for row in x[:SAMPLE_ROWS]:
-            verdicts.append(not Run(bonds.chain, row[None], limits).finish(watch=watch).bad)
+            verdicts.append(any(Run(bonds.chain, row[None], limits).batches(watch=watch)))
             watch.has_passed = any(verdicts)
     expected = watch.expected() if len(x) else limits.max_bond
     return Trial(sum(verdicts), len(verdicts) - sum(verdicts), watch.reached, expected)
+
+
+def problem_of(trial: Trial, simulator: Simulator, skips: bool) -> str | None:
+    """Why matrix product states will not do. A guess does not overrule a job that asks for them."""
+    limits = f"the tolerance of {simulator.tolerance:g} with bonds of at most {simulator.max_bond:,}"
+    # A job that skips bad rows expects some, so it takes a whole sample of them to refuse it.
+    if not trial.passed and trial.failed >= (SAMPLE_ROWS if skips else 1):
+        tried = "the first row" if trial.failed == 1 else f"each of the first {trial.failed} rows"
+        return f"As a matrix product state, {tried} failed to keep within {limits}. {_ADVICE}."
+    if trial.expected > simulator.max_bond and simulator.type != "mps":
+        return (
+            f"The first row's matrix product state reached a bond of {trial.reached:,} and was still growing, too fast "
+            f"to keep within {limits}. {_ADVICE}. To try all the same, set simulator.type: mps."
+        )
+    return None
+
+
+def finding_of(trial: Trial) -> str:
+    if trial.passed:
+        found = f"a trial of {counted(trial.passed, 'row')} needed bonds of up to {trial.reached:,}"
+    elif trial.reached > 1:
+        found = f"a trial reached a bond of {trial.reached:,} in part of the first row"
+    else:
+        found = "no row could be tried to its end"
+    return found + (f", and {trial.failed:,} more would be bad rows" if trial.failed else "")

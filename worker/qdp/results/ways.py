@@ -16,22 +16,16 @@ from qdp.format.plan import Simulation, Way
 from qdp.maps import Circuit, FeatureMap
 from qdp.maps.recipes import PhaseCircuit, WholeState
 from qdp.results import costs
-from qdp.results.trial import SAMPLE_ROWS, Trial, try_rows
+from qdp.results.trial import SLOW, finding_of, problem_of, try_rows
 from qdp.spec.measure import Measure, Simulator
 from qdp.spec.methods import ITEM_SIZE, MAX_QUBITS
 
-#: An exact way that takes longer than this for a row, in nanoseconds, is worth a trial of truncation.
-_SLOW = 0.25e9
 #: A state that takes less than this for a row is not worth a search for anything cheaper.
 _QUICK = 2_000
 #: A matrix product state takes at least about this long for each gate.
 _A_STEP = 1_000
 #: The gates of all light cones together, past which even finding the cones would take minutes.
 _MOST_CONE_GATES = 4_000_000
-_ADVICE = (
-    "It would help to raise simulator.maxBond or simulator.tolerance, to use fewer layers or gates between nearer "
-    "qubits, or to scale the features down"
-)
 
 
 class _Survey(NamedTuple):
@@ -90,12 +84,12 @@ class Ways:
             return settled
         trial = try_rows(self._bonds, sample(), Limits(simulator.tolerance, simulator.max_bond))
         problem, bond = (
-            _problem(trial, simulator, on_bad_row == "skip"),
+            problem_of(trial, simulator, on_bad_row == "skip"),
             min(trial.expected, simulator.max_bond),
         )
         if problem and not dense:
             raise SpecError(" ".join(filter(None, ["No way can measure this map.", obstacle, problem])))
-        chain = self._as_chain(bond, simulator.tolerance, _finding(trial), obstacle)
+        chain = self._as_chain(bond, simulator.tolerance, finding_of(trial), obstacle)
         if dense and (problem or trial.failed or dense.nanoseconds <= chain.nanoseconds):
             return dense
         return chain
@@ -119,7 +113,7 @@ class Ways:
                 self._as_chain(bond, tolerance, f"no row needs a bond larger than {bond:,}", obstacle)
             )
         best = min(exact, key=lambda way: way.nanoseconds, default=None)
-        if best and best.nanoseconds < _SLOW:
+        if best and best.nanoseconds < SLOW:
             return _Survey(best)
         sure = (
             best.model_copy(update={"tolerance": simulator.tolerance}) if best and best is not dense else None
@@ -202,28 +196,3 @@ class Ways:
         """Gates and qubits that no observable depends on are left out of the chain."""
         cone = self._finder.of_all()
         return costs.Bonds(chain_of(len(cone.qubits), *self._finder.circuit_of(cone)))
-
-
-def _problem(trial: Trial, simulator: Simulator, skips: bool) -> str | None:
-    """Why matrix product states will not do. A guess does not overrule a job that asks for them."""
-    limits = f"the tolerance of {simulator.tolerance:g} with bonds of at most {simulator.max_bond:,}"
-    # A job that skips bad rows expects some, so it takes a whole sample of them to refuse it.
-    if not trial.passed and trial.failed >= (SAMPLE_ROWS if skips else 1):
-        tried = "the first row" if trial.failed == 1 else f"each of the first {trial.failed} rows"
-        return f"As a matrix product state, {tried} failed to keep within {limits}. {_ADVICE}."
-    if trial.expected > simulator.max_bond and simulator.type != "mps":
-        return (
-            f"The first row's matrix product state reached a bond of {trial.reached:,} and was still growing, too fast "
-            f"to keep within {limits}. {_ADVICE}. To try all the same, set simulator.type: mps."
-        )
-    return None
-
-
-def _finding(trial: Trial) -> str:
-    if trial.passed:
-        found = f"a trial of {counted(trial.passed, 'row')} needed bonds of up to {trial.reached:,}"
-    elif trial.reached > 1:
-        found = f"a trial reached a bond of {trial.reached:,} in part of the first row"
-    else:
-        found = "no row could be tried to its end"
-    return found + (f", and {trial.failed:,} more would be bad rows" if trial.failed else "")

@@ -7,6 +7,7 @@ import numpy as np
 from qdp.circuits.gates import GateSequence
 from qdp.circuits.readout import Readout
 from qdp.engines.cpu import CpuEngine
+from qdp.engines.cpu.matrices import settle, square_overlaps
 from qdp.engines.cpu.shots import draw, draw_fidelities
 from qdp.maps import feature_map
 from qdp.maps.circuit import Circuit
@@ -39,7 +40,10 @@ def main() -> None:
         values = np.empty((1, readout.width), dtype)
         engine.measure(np.ones((1, 1)), WholeState(made.recipe, 1, readout), values)
         draw(values, 1, 0, "", np.zeros(1, np.int64), bool(readout.marginal))
-    draw_fidelities(np.zeros((2, 3))[:, :2], 1, 0, 0, 0, False)
+    draw_fidelities(tile := np.zeros((2, 3)), 1, 0, 0, 0, False)
+    settle(tile, tile[:0], 0, 2, False)
+    for dtype, out in itertools.product(("f4", "f8"), (tile, tile[:, :2])):
+        square_overlaps(*np.zeros((3, *out.shape), dtype), out)
 
 
 if __name__ == "__main__":

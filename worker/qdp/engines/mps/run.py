@@ -5,7 +5,7 @@ the sum of those angles of the true one, and no expectation or probability is wr
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -69,13 +69,21 @@ def measure(chain: Chain, x: NDArray[Any], limits: Limits, memory: int, stop_ear
             outcome.values[start:stop], outcome.bounds[start:stop] = part.values, part.bounds
             outcome.bad.update({start + row: fault for row, fault in part.bad.items()})
 
+    threads.spans(task, len(x), rows_at_once(chain, len(x), threads))
+    return outcome
+
+
+def rows_at_once(chain: Chain, rows: int, threads: Threads) -> int:
+    """How many of these rows one `Run` should take."""
     row_bytes = (
         8 * (chain.angles.size + 3 * len(chain.angles.slots) + chain.readout.width) + 512 * chain.qubits
     )
-    threads.spans(
-        task, len(x), max(1, min(_MOST_ROWS, BATCH_BYTES // row_bytes, -(-len(x) // threads.count)))
-    )
-    return outcome
+    return max(1, min(_MOST_ROWS, BATCH_BYTES // row_bytes, -(-rows // threads.count)))
+
+
+def turns(chain: Chain, x: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The cosines and the sines that the chain's factors take, each as (angles, rows)."""
+    return cos_sin(chain.angles.values(x)[chain.angles.slots] * chain.scales[:, None])
 
 
 class Run:
@@ -83,22 +91,34 @@ class Run:
 
     def __init__(self, chain: Chain, x: NDArray[Any], limits: Limits) -> None:
         self._chain, self._limits = chain, limits
-        self._cos, self._sin = cos_sin(chain.angles.values(x)[chain.angles.slots] * chain.scales[:, None])
-        self._outcome = Outcome(np.zeros((len(x), chain.readout.width)), np.zeros(len(x)), {})
+        self._cos, self._sin = turns(chain, x)
+        #: For each row, twice the sum of the angles by which it has been cut so far.
+        self.bounds = np.zeros(len(x))
+        self.bad: BadRows = {}
 
-    def finish(self, stop_early: bool = False, watch: Callable[[Batch], None] = lambda _: None) -> Outcome:
-        """`watch` is shown a batch before each of its steps and after the last. It may raise to end the run."""
-        chain, count = self._chain, len(self._outcome.bounds)
+    def finish(self, stop_early: bool = False) -> Outcome:
+        values = np.zeros((len(self.bounds), self._chain.readout.width))
+        with one_blas_thread():
+            for batch in self.batches(stop_early):
+                values[batch.rows] = self._values(batch)
+        return Outcome(values, self.bounds, self.bad)
+
+    def batches(
+        self, stop_early: bool = False, watch: Callable[[Batch], None] = lambda _: None
+    ) -> Iterator[Batch]:
+        """The good rows, as they come through the last step. The caller holds BLAS to one thread.
+
+        `watch` is shown a batch before each of its steps and after the last. It may raise to end the run.
+        """
+        chain, count = self._chain, len(self.bounds)
         joins = sum(step.first < step.last for step in chain.steps)
         waiting = [Batch(np.arange(count), States.zeros(count, chain.qubits), 0, joins)]
-        with one_blas_thread():
-            while waiting and not (stop_early and self._outcome.bad):
-                watch(batch := waiting.pop())
-                if batch.step < len(chain.steps):
-                    waiting += reversed(self._advance(batch, chain.steps[batch.step]))
-                else:
-                    self._outcome.values[batch.rows] = self._values(batch)
-        return self._outcome
+        while waiting and not (stop_early and self.bad):
+            watch(batch := waiting.pop())
+            if batch.step < len(chain.steps):
+                waiting += reversed(self._advance(batch, chain.steps[batch.step]))
+            else:
+                yield batch
 
     def _values(self, batch: Batch) -> Floats:
         chain, tensors = self._chain, batch.states.tensors
@@ -118,7 +138,7 @@ class Run:
             batch.step += 1
             return [batch]
         tolerance, max_bond = self._limits
-        must_cut, bounds = 2 * states.bond(first, last) > min(FREE_BOND, max_bond), self._outcome.bounds
+        must_cut, bounds = 2 * states.bond(first, last) > min(FREE_BOND, max_bond), self.bounds
         if must_cut:
             states.centre_on(first, last)
         before, ends = states.tensors[first : last + 1], (states.left, states.right)
@@ -139,7 +159,7 @@ class Run:
         if not (failed := bounds[rows] > tolerance).any():
             return [batch]
         for row in rows[failed].tolist():
-            self._outcome.bad[row] = Fault(
+            self.bad[row] = Fault(
                 None,
                 f"its matrix product state needs a bond larger than {max_bond:,} (simulator.maxBond) to keep within "
                 f"the tolerance of {tolerance:g} (simulator.tolerance)",

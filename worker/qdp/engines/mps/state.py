@@ -55,6 +55,13 @@ class States:
         while self.right > last:
             self._shift_left()
 
+    def normalize(self) -> None:
+        """Give each state the norm 1. The part on either side of any bond then has a norm of at most 1."""
+        self.centre_on(self.left, self.left)
+        centre = self.tensors[self.left]
+        flat = centre.reshape(len(centre), -1)
+        self.tensors[self.left] = centre / np.sqrt(np.vecdot(flat, flat).real)[:, None, None, None]
+
     def branch(self, first: int, last: int, matrices: Mapping[int, Complex]) -> None:
         """Apply the sum of two products, given as (rows, 2, 2, 2) for each site. It doubles the bonds in between."""
         for site in range(first, last + 1):
