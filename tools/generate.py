@@ -13,9 +13,11 @@ import yaml
 
 from qdp.document import FORMAT_VERSION
 from qdp.format.manifest import Manifest, Root
-from qdp.format.plan import Plan
+from qdp.format.plan import KernelPlan, Plan
 from qdp.format.receipt import Receipt
+from qdp.format.tiles import TileReceipt
 from qdp_operator.crd import definition
+from qdp_operator.kinds import KINDS
 from tools.programs import program
 
 ROOT = Path(__file__).parents[1]
@@ -30,10 +32,11 @@ def generated():
 def _files():
     """Lazy, so that the chart's own files are written before the chart is rendered."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    for model in (Root, Manifest, Plan, Receipt):
+    for model in (Root, Manifest, Plan, Receipt, KernelPlan, TileReceipt):
         schema = json.dumps(dialect | model.model_json_schema(), indent=2)
         yield ROOT / f"schemas/{model.__name__.lower()}.v{FORMAT_VERSION}.json", f"{schema}\n"
-    crd = HEADER + yaml.safe_dump(json.loads(json.dumps(definition())), sort_keys=False, width=110)
+    definitions = json.loads(json.dumps([definition(kind) for kind in KINDS.values()]))
+    crd = HEADER + yaml.safe_dump_all(definitions, sort_keys=False, width=110)
     yield ROOT / "manifests/crd/crd.yaml", crd
     # A chart cannot read a file outside its folder.
     yield CHART / "files/crd.yaml", crd

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: qdp-operator
-description: Runs QdpEncodeJobs as KubeRay RayJobs.
+description: Runs QdpEncodeJobs and QdpKernelJobs as KubeRay RayJobs.
 type: application
 version: 0.1.0
 appVersion: 0.1.0

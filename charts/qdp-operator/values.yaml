@@ -45,7 +45,7 @@ extraVolumes: []
 extraVolumeMounts: []
 
 crd:
-  # Only one release can own the CRD.
+  # Only one release can own the CRDs.
   install: true
 serviceMonitor:
   # Needs the Prometheus Operator's CRDs.

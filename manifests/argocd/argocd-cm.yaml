@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata:
   name: argocd-cm
 data:
-  resource.customizations.health.qdp-encode.dev_QdpEncodeJob: |
+  resource.customizations.health.qdp-encode.dev_QdpEncodeJob: &health |
     local status = obj.status or {}
     -- Just after spec.suspend changes, the status still describes the spec before it. A final one never changes.
     local final = status.phase == "Succeeded" or status.phase == "Failed"
@@ -16,3 +16,4 @@ data:
       status = health[status.phase] or "Progressing",
       message = (status.reason or "") .. ": " .. (status.message or ""),
     }
+  resource.customizations.health.qdp-encode.dev_QdpKernelJob: *health

@@ -1,4 +1,4 @@
-# A folder of QdpEncodeJobs. With the health check in argocd-cm.yaml, it is Healthy when all have succeeded.
+# A folder of jobs of either kind. With the health check in argocd-cm.yaml, it is Healthy when all have succeeded.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -17,7 +17,7 @@ spec:
     # Pruning a job removes its pods and never its output.
     automated: {prune: true, selfHeal: true}
     syncOptions: [CreateNamespace=true]
-    # The first sync may come before the operator's CRD.
+    # The first sync may come before the operator's CRDs.
     retry:
       limit: 10
       backoff: {duration: 10s, factor: 2, maxDuration: 3m}

@@ -1,4 +1,4 @@
-# A folder of QdpEncodeJobs. It is Ready when all have succeeded, so another Kustomization can depend on it.
+# A folder of jobs of either kind. It is Ready when all have succeeded, so another Kustomization can depend on it.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
@@ -16,7 +16,7 @@ metadata:
   namespace: flux-system
 spec:
   interval: 10m
-  # The first try may come before the operator's CRD.
+  # The first try may come before the operator's CRDs.
   retryInterval: 1m
   sourceRef: {kind: GitRepository, name: data-sets}
   path: ./jobs

@@ -22,6 +22,7 @@ rules:
   - qdp-encode.dev
   resources:
   - qdpencodejobs
+  - qdpkerneljobs
   verbs:
   - get
   - list
@@ -30,6 +31,7 @@ rules:
   - qdp-encode.dev
   resources:
   - qdpencodejobs/status
+  - qdpkerneljobs/status
   verbs:
   - update
 - apiGroups:
@@ -84,6 +86,7 @@ rules:
   - qdp-encode.dev
   resources:
   - qdpencodejobs
+  - qdpkerneljobs
   verbs:
   - get
   - list
@@ -109,6 +112,8 @@ rules:
   resources:
   - qdpencodejobs
   - qdpencodejobs/status
+  - qdpkerneljobs
+  - qdpkerneljobs/status
   verbs:
   - get
   - list

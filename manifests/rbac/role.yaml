@@ -4,8 +4,8 @@ kind: Role
 metadata:
   name: qdp-operator
 rules:
-  - {apiGroups: [qdp-encode.dev], resources: [qdpencodejobs], verbs: [get, list, watch]}
-  - {apiGroups: [qdp-encode.dev], resources: [qdpencodejobs/status], verbs: [update]}
+  - {apiGroups: [qdp-encode.dev], resources: [qdpencodejobs, qdpkerneljobs], verbs: [get, list, watch]}
+  - {apiGroups: [qdp-encode.dev], resources: [qdpencodejobs/status, qdpkerneljobs/status], verbs: [update]}
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

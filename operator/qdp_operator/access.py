@@ -1,8 +1,8 @@
 """Going on when the operator has no rights in one of its namespaces.
 
-Deleting a namespace deletes the operator's Role there, and the API server then answers 403. Kopf tries a refused
-watch a few times, logs each try as an error, and then ends the process. We have it try for ever, and turn those
-errors into a warning that says what to do.
+Deleting a namespace deletes the operator's Role there, and the API server then answers 403. It does the same for
+kernel jobs under the Role of an earlier release. Kopf tries a refused watch a few times, logs each try as an error,
+and then ends the process. We have it try for ever, and turn those errors into a warning that says what to do.
 """
 
 import itertools
@@ -13,11 +13,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qdp_operator.kinds import KERNEL
+
 log = logging.getLogger(__name__)
 
 #: The logger to which Kopf's watches report their requests.
 KOPF_WATCH_LOGGER = "kopf._cogs.clients.watching"
-_REFUSED_REQUEST = re.compile(r"will retry: GET \S+?(?:/namespaces/([^/\s]+)/\S*)? -> APIForbiddenError")
+_REFUSED_REQUEST = re.compile(
+    r"will retry: GET \S+?(?:/namespaces/([^/\s]+))?/(\w+)(?:\?\S*)? -> APIForbiddenError"
+)
 _WARNING_SECONDS = 300
 
 
@@ -36,12 +40,22 @@ class AccessWarnings(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._warned: dict[str | None, float] = {}
+        self._warned: dict[tuple[str | None, bool], float] = {}
 
-    def warn(self, namespace: str | None) -> None:
-        if time.monotonic() - self._warned.get(namespace, -math.inf) < _WARNING_SECONDS:
+    def warn(self, namespace: str | None, plural: str) -> None:
+        is_kernel = plural == KERNEL.plural
+        if time.monotonic() - self._warned.get((namespace, is_kernel), -math.inf) < _WARNING_SECONDS:
             return
-        self._warned[namespace] = time.monotonic()
+        self._warned[namespace, is_kernel] = time.monotonic()
+        if is_kernel:
+            log.warning(
+                "The operator may not watch %ss in %s, so they get no status. If its role there is from an earlier "
+                "release, upgrade the chart or give it the rules of manifests/rbac/role.yaml.",
+                KERNEL.name,
+                f"the namespace {namespace!r}" if namespace else "the cluster",
+                extra={"namespace": namespace},
+            )
+            return
         if namespace is None:
             log.warning(
                 "The operator has no right to watch the cluster. Restore its ClusterRole and binding."
@@ -56,5 +70,5 @@ class AccessWarnings(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if refused := _REFUSED_REQUEST.search(record.getMessage()):
-            self.warn(refused[1])
+            self.warn(refused[1], refused[2])
         return not refused

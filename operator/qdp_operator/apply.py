@@ -2,7 +2,7 @@
 
 import logging
 
-from qdp.spec.job import API_VERSION, KIND, JobSpec
+from qdp.spec.job import API_VERSION
 from qdp_operator import render
 from qdp_operator.kube import Kube, KubeError, Object, is_owned
 from qdp_operator.status import Reason, Status
@@ -23,7 +23,7 @@ def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble 
         kube.delete("rayjobs", ref.namespace, ray_job.name, ray_job.uid)
     if not decision.create:
         return None
-    assert isinstance(world.spec, JobSpec)
+    assert not isinstance(world.spec, str)
     assert status.image
     if trouble := _create(kube, "networkpolicies", render.network_policy(ref, world.settings), ref.uid):
         return trouble
@@ -52,7 +52,7 @@ def _create(kube: Kube, plural: str, child: Object, owner: str) -> Trouble | Non
 
 def _announce(world: World, status: Status, kube: Kube) -> None:
     job, routine = world.job, Reason(status.reason or "").is_routine
-    facts = {"namespace": job.namespace, "job": job.name, "phase": status.phase, "reason": status.reason}
+    facts = {**job.key.log_fields, "phase": status.phase, "reason": status.reason}
     log.log(logging.INFO if routine else logging.WARNING, "%s", status.message, extra=facts)
     if status.reason == Reason.CHECKING:
         return
@@ -60,7 +60,7 @@ def _announce(world: World, status: Status, kube: Kube) -> None:
         "metadata": {"namespace": job.namespace, "generateName": f"{job.stem}."},
         "involvedObject": {
             "apiVersion": API_VERSION,
-            "kind": KIND,
+            "kind": job.kind.name,
             "namespace": job.namespace,
             "name": job.name,
             "uid": job.uid,

@@ -1,27 +1,44 @@
-"""The CustomResourceDefinition, made from the job model and the status model."""
+"""The CustomResourceDefinitions, made from the job models and the status model."""
 
 from pydantic import BaseModel
 
-from qdp.spec.job import GROUP, KIND, VERSION, Job, JobSpec
+from qdp.spec.job import GROUP, VERSION
 from qdp_operator.crd_rules import Schema, by_model
-from qdp_operator.names import PLURAL
+from qdp_operator.kinds import ENCODE, KERNEL, Kind
 from qdp_operator.status import Status
 
-_COLUMNS = [
+#: The name, type, path and priority of each column of `kubectl get`. Priority 1 needs `-o wide`.
+_FIRST_COLUMNS = [
     ("Phase", "string", ".status.phase", 0),
     ("Reason", "string", ".status.reason", 0),
     ("Done", "integer", ".status.progress.shards", 0),
-    ("Shards", "integer", ".status.progress.totalShards", 0),
-    ("Rows", "integer", ".status.progress.rows", 0),
+]
+_AGE_COLUMNS = [
     ("Attempt", "integer", ".status.attempt", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),
-    ("Method", "string", ".spec.encoding.method", 1),
-    ("Output", "string", ".spec.output.uri", 1),
-    ("Message", "string", ".status.message", 1),
 ]
+_LAST_COLUMNS = [("Output", "string", ".spec.output.uri", 1), ("Message", "string", ".status.message", 1)]
+_COLUMNS = {
+    ENCODE: [
+        *_FIRST_COLUMNS,
+        ("Shards", "integer", ".status.progress.totalShards", 0),
+        ("Rows", "integer", ".status.progress.rows", 0),
+        *_AGE_COLUMNS,
+        ("Method", "string", ".spec.encoding.method", 1),
+        *_LAST_COLUMNS,
+    ],
+    KERNEL: [
+        *_FIRST_COLUMNS,
+        ("Tiles", "integer", ".status.progress.totalShards", 0),
+        *_AGE_COLUMNS,
+        ("Rows", "string", ".spec.rows", 1),
+        ("Columns", "string", ".spec.columns", 1),
+        *_LAST_COLUMNS,
+    ],
+}
 
 
-def definition() -> Schema:
+def definition(kind: Kind) -> Schema:
     status = _schema_of(Status)
     # Without it, Flux would take a job that the operator has not yet seen for a healthy one.
     status["default"] = {"observedGeneration": -1}
@@ -30,33 +47,34 @@ def definition() -> Schema:
         "x-kubernetes-list-map-keys": ["type"],
     }
     root = {
-        "description": Job.__doc__,
+        "description": kind.document.__doc__,
         "type": "object",
         "required": ["spec"],
         "properties": {
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": _schema_of(JobSpec),
+            "spec": _schema_of(kind.spec),
             "status": status,
         },
     }
     columns = [
-        dict(zip(("name", "type", "jsonPath", "priority"), column, strict=True)) for column in _COLUMNS
+        dict(zip(("name", "type", "jsonPath", "priority"), column, strict=True)) for column in _COLUMNS[kind]
     ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{PLURAL}.{GROUP}"},
+        "metadata": {"name": f"{kind.plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
             "names": {
-                "kind": KIND,
-                "listKind": f"{KIND}List",
-                "plural": PLURAL,
-                "singular": KIND.lower(),
-                "shortNames": ["qej"],
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": [kind.short_name],
+                "categories": ["qdp"],
             },
             "versions": [
                 {
@@ -92,6 +110,8 @@ def _structural(schema: Schema, definitions: dict[str, Schema]) -> Schema:
         schema["items"] = _structural(schema["items"], definitions)
     if schema.get("type") == "integer":
         schema["format"] = "int64"
+    if "exclusiveMinimum" in schema:  # OpenAPI 3.0 has it as a flag beside the minimum.
+        schema |= {"minimum": schema["exclusiveMinimum"], "exclusiveMinimum": True}
     for bound in ("minimum", "maximum"):
         # The API server casts a bound to int64 to compare it with a whole number. The operator checks these.
         if abs(schema.get(bound, 0)) >= 1 << 63:

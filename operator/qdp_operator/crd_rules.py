@@ -1,4 +1,4 @@
-"""The job model's own validators in CEL, with what only a cluster asks for."""
+"""The job models' own validators in CEL, with what only a cluster asks for."""
 
 import json
 from typing import Any
@@ -8,9 +8,10 @@ from pydantic.alias_generators import to_camel
 from qdp.spec import handover
 from qdp.spec.encoding import OPTIONS
 from qdp.spec.job import JobSpec
+from qdp.spec.kernel import KernelJobSpec
 from qdp.spec.methods import ALL_METHODS, MAX_QUBITS, METHODS
 from qdp.spec.preprocess import STEP_OPTIONS
-from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS
+from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS, RunSettings
 from qdp.spec.uri import BUCKET_PATTERN
 
 Schema = dict[str, Any]
@@ -18,7 +19,9 @@ Schema = dict[str, Any]
 
 def by_model() -> dict[str, list[Schema]]:
     return {
-        "JobSpec": [*_spec_rules(), *_immutability_rules()],
+        "JobSpec": [*_encode_job_rules(), *_run_rules(), *_immutability_rules(JobSpec)],
+        "KernelJobSpec": [*_kernel_job_rules(), *_run_rules(), *_immutability_rules(KernelJobSpec)],
+        "Kernel": _kernel_rules(),
         "Input": [_uri_rule("uri")],
         "InputStorage": [
             _rule(
@@ -53,15 +56,8 @@ def by_model() -> dict[str, list[Schema]]:
         "Locality": [
             _rule("prefix", "has(self.prefix) || has(self.partition)", "give a prefix, a partition, or both")
         ],
-        "Output": [
-            _uri_rule("uri"),
-            _rule(
-                "shardSize",
-                "!has(self.shardSize) || (quantity(string(self.shardSize)).compareTo(quantity('1')) >= 0"
-                " && quantity(string(self.shardSize)).compareTo(quantity('64Gi')) <= 0)",
-                "must be between 1 byte and 64Gi",
-            ),
-        ],
+        "Output": _output_rules(),
+        "KernelOutput": _output_rules(),
         "Encoding": _encoding_rules(),
         "Measure": [
             _rule(
@@ -102,6 +98,18 @@ def _uri_rule(name: str) -> Schema:
         f"!has(self.{name}) || self.{name}.startsWith('/') || self.{name}.matches('^s3://{BUCKET_PATTERN}(/|$)')",
         "must be s3://bucket/key, or an absolute path under a volume",
     )
+
+
+def _output_rules() -> list[Schema]:
+    return [
+        _uri_rule("uri"),
+        _rule(
+            "shardSize",
+            "!has(self.shardSize) || (quantity(string(self.shardSize)).compareTo(quantity('1')) >= 0"
+            " && quantity(string(self.shardSize)).compareTo(quantity('64Gi')) <= 0)",
+            "must be between 1 byte and 64Gi",
+        ),
+    ]
 
 
 def _resource_rules() -> list[Schema]:
@@ -193,33 +201,61 @@ def _is_real() -> str:
     return " || ".join([f"self.encoding.method in {always}", *(f"({rule})" for rule in sometimes)])
 
 
-def _spec_rules() -> list[Schema]:
-    def placed(field: str, usable: str) -> str:
-        under = f"(self.{field} + '/').startsWith(v.mountPath + '/')"
-        return (
-            f"!self.{field}.startsWith('/') || (has(self.volumes) && self.volumes.exists(v, {under}{usable}))"
-        )
+def _volume_rule(field: str, absent: str = "", *, writable: bool = False) -> Schema:
+    """`absent` is the test, ending in `||`, that excuses an optional field."""
+    under = f"(self.{field} + '/').startsWith(v.mountPath + '/')"
+    usable = " && !(has(v.readOnly) && v.readOnly)" if writable else ""
+    return _rule(
+        field,
+        f"{absent}!self.{field}.startsWith('/') || (has(self.volumes) && self.volumes.exists(v, {under}{usable}))",
+        f"a local path must be under the mountPath of a {'writable ' if writable else ''}volume",
+    )
 
-    keeps_features = "has(self.output.store) && self.output.store == 'features'"
-    no_states = f"has(self.measure) || ({keeps_features})"
-    not_queued = "!has(self.queueName) || !has(self.workers)"
+
+def _kernel_rules() -> list[Schema]:
+    gaussian = "(has(self.type) && self.type == 'gaussian')"
     return [
-        _rule("input.uri", placed("input.uri", ""), "a local path must be under the mountPath of a volume"),
         _rule(
-            "preprocess.from",
-            f"!has(self.preprocess) || !has(self.preprocess.from) || {placed('preprocess.from', '')}",
-            "a local path must be under the mountPath of a volume",
+            "gamma",
+            f"!has(self.gamma) || {gaussian}",
+            "only the gaussian kernel has it. Set type: gaussian, or leave it out",
         ),
         _rule(
-            "encoding.qasmUri",
-            f"!has(self.encoding.qasmUri) || {placed('encoding.qasmUri', '')}",
-            "a local path must be under the mountPath of a volume",
+            "shots",
+            f"!has(self.shots) || !{gaussian}",
+            "a gaussian kernel takes its shots from its inputs. Set measure.shots there",
         ),
+        _rule(
+            "precision",
+            f"!has(self.precision) || self.precision != 'single' || !{gaussian}",
+            "a gaussian kernel is always taken in double precision. Leave it out",
+        ),
+    ]
+
+
+def _kernel_job_rules() -> list[Schema]:
+    return [
+        _uri_rule("rows"),
+        _uri_rule("columns"),
+        _volume_rule("rows"),
+        _volume_rule("columns", "!has(self.columns) || "),
+        _volume_rule("output.uri", writable=True),
         _rule(
             "output.uri",
-            placed("output.uri", " && !(has(v.readOnly) && v.readOnly)"),
-            "a local path must be under the mountPath of a writable volume",
+            "self.output.uri != self.rows && (!has(self.columns) || self.output.uri != self.columns)",
+            "the matrix needs a place of its own, apart from rows and columns",
         ),
+    ]
+
+
+def _encode_job_rules() -> list[Schema]:
+    keeps_features = "has(self.output.store) && self.output.store == 'features'"
+    no_states = f"has(self.measure) || ({keeps_features})"
+    return [
+        _volume_rule("input.uri"),
+        _volume_rule("preprocess.from", "!has(self.preprocess) || !has(self.preprocess.from) || "),
+        _volume_rule("encoding.qasmUri", "!has(self.encoding.qasmUri) || "),
+        _volume_rule("output.uri", writable=True),
         _rule(
             "output.dtype",
             f"has(self.measure) || !has(self.output.dtype) || self.output.dtype.startsWith('complex') || {_is_real()}",
@@ -240,6 +276,12 @@ def _spec_rules() -> list[Schema]:
             f"{no_states} || !has(self.simulator) || !has(self.simulator.type) || self.simulator.type != 'mps'",
             "matrix product states are never stored. Add measure or store: features",
         ),
+    ]
+
+
+def _run_rules() -> list[Schema]:
+    not_queued = "!has(self.queueName) || !has(self.workers)"
+    return [
         _rule(
             "workers",
             "!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))",
@@ -263,7 +305,7 @@ def _spec_rules() -> list[Schema]:
     ]
 
 
-def _immutability_rules() -> list[Schema]:
+def _immutability_rules(spec: type[RunSettings]) -> list[Schema]:
     # On the parent, since a field's own transition rule is skipped when the field is added or removed.
     return [
         _rule(
@@ -271,6 +313,6 @@ def _immutability_rules() -> list[Schema]:
             f"has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || self.{name} == oldSelf.{name})",
             "only spec.suspend can be changed. Apply this under a new name, or delete the job first",
         )
-        for name in map(to_camel, JobSpec.model_fields)
+        for name in map(to_camel, spec.model_fields)
         if name != "suspend"
     ]

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from qdp.errors import counted
 from qdp.format.describe import truncation
 from qdp.format.reports import ManifestSummary, Progress
-from qdp.spec.job import JobSpec
+from qdp.spec.handover import INPUT_NOTICE
+from qdp.spec.job_file import AnySpec
 from qdp_operator.status import Reason, Status
-from qdp_operator.world import Decision, Question, StoreView, World
+from qdp_operator.waiting import awaited_input, expects_new_input, grace_end
+from qdp_operator.world import Decision, Question, StoreView, Trouble, World
 
 #: The driver's exit statuses that no retry cures.
 FINAL_EXITS = {2: Reason.INVALID_SPEC, 3: Reason.BAD_INPUT, 4: Reason.OUTPUT_CONFLICT}
@@ -52,7 +54,7 @@ def decide(world: World) -> Decision:
     keep_until = _keep_until(world, status)
     kept = status.ray_job if keep_until is None or world.now < keep_until else None
     unwanted = (r for r in world.ray_jobs if r.name != kept or status.ray_job_uid not in (None, r.uid))
-    alarms = [keep_until] if status.is_final else [world.deadline, status.next_attempt_time]
+    alarms = [keep_until] if status.is_final else [world.deadline, status.next_attempt_time, grace_end(world)]
     waits = [(time - world.now).total_seconds() for time in alarms if time and time > world.now]
     if status.phase in ("Pending", "Running"):
         waits.append(world.settings.poll_seconds)
@@ -94,6 +96,8 @@ def _next_status(world: World) -> Status:
         return status.saying("Failed", Reason.DEADLINE_EXCEEDED, message)
     if store.obstacle:
         return status.saying("Running" if status.phase == "Running" else "Pending", *store.obstacle)
+    if awaited := awaited_input(world):
+        return _wait_without_pods(status, awaited)
     if not status.ray_job:
         return _open_attempt(world, spec, status, store)
     if status.reason == Reason.STORE_UNAVAILABLE:
@@ -109,13 +113,17 @@ def _committed(world: World, store: StoreView) -> ManifestSummary | None:
         return report.manifest if report else None
     # A manifest that appeared during this job's life is its own. An older one must be shown to be current.
     is_new = status.attempt > 0 and not status.unchecked_manifest and not store.other_circuit_file
-    return store.manifest if is_new or store.inputs_match or (report and report.exit_status == 0) else None
+    # It outlives inputs that have been deleted, but must be compared with inputs that are being made again.
+    is_current = store.inputs_match and not expects_new_input(world)
+    return store.manifest if is_new or is_current or (report and report.exit_status == 0) else None
 
 
 def _succeed(status: Status, manifest: ManifestSummary) -> Status:
     rows = manifest.rows + manifest.skipped_rows
     progress = Progress(total_shards=manifest.shards, total_rows=rows, shards=manifest.shards, rows=rows)
     message = f"Committed {counted(manifest.rows, 'row')} in {counted(manifest.shards, 'shard')}."
+    if manifest.columns is not None:
+        message = f"Committed a {manifest.rows:,} by {manifest.columns:,} matrix in {counted(manifest.shards, 'tile')}."
     if manifest.skipped_rows:
         message += f" Skipped {counted(manifest.skipped_rows, 'bad row')}."
     message += truncation(manifest.truncation)
@@ -123,7 +131,7 @@ def _succeed(status: Status, manifest: ManifestSummary) -> Status:
     return status.saying("Succeeded", Reason.COMMITTED, message)
 
 
-def _open_attempt(world: World, spec: JobSpec, status: Status, store: StoreView) -> Status:
+def _open_attempt(world: World, spec: AnySpec, status: Status, store: StoreView) -> Status:
     if status.next_attempt_time and world.now < status.next_attempt_time:
         return _retrying(status)
     # Two attempts that each held some of the GPUs would wait for each other for ever.
@@ -146,6 +154,11 @@ def _close_attempt(status: Status) -> Status:
     return status.but(ray_job=None, ray_job_uid=None, store_recovery_time=None, progress=progress)
 
 
+def _wait_without_pods(status: Status, awaited: Trouble) -> Status:
+    """An attempt that began too soon is given up at no cost, since its pods may hold what the producer needs."""
+    return _close_attempt(status).but(start_time=None).saying("Pending", *awaited)
+
+
 def _starting(status: Status) -> Status:
     return status.saying("Pending", Reason.STARTING, f"Starting the Ray cluster of attempt {status.attempt}.")
 
@@ -156,12 +169,14 @@ def _retrying(status: Status) -> Status:
     )
 
 
-def _before_running(world: World, spec: JobSpec, status: Status) -> Status:
+def _before_running(world: World, spec: AnySpec, status: Status) -> Status:
     ray_job = world.current
+    if ray_job and ray_job.ended:  # And its submitter is about to say how.
+        return status
+    if awaited := awaited_input(world):
+        return _wait_without_pods(status, awaited)
     if not ray_job:
         return status.saying("Pending", *world.refusal) if world.refusal else _starting(status)
-    if ray_job.ended:  # And its submitter is about to say how.
-        return status
     if ray_job.suspended:
         queue = (
             f"quota in the queue {spec.queue_name!r}" if spec.queue_name else "the RayJob to be unsuspended"
@@ -179,8 +194,9 @@ def _running(world: World, status: Status, store: StoreView) -> Status:
     status = status.but(progress=progress, start_time=status.start_time or world.now)
     if world.pod_trouble:
         return status.saying("Running", *world.pod_trouble)
-    if store.heartbeat and store.heartbeat.notice:
-        return status.saying("Running", Reason.WAITING_FOR_WORKERS, store.heartbeat.notice)
+    if notice := store.heartbeat and store.heartbeat.notice:
+        reason = Reason.WAITING_FOR_INPUT if notice.startswith(INPUT_NOTICE) else Reason.WAITING_FOR_WORKERS
+        return status.saying("Running", reason, notice)
     warning = f" {progress.warning}" if progress and progress.warning else ""
     return status.saying("Running", Reason.ENCODING, f"Attempt {status.attempt} is running.{warning}")
 
@@ -217,7 +233,7 @@ def _silence(world: World, status: Status, store: StoreView) -> _Ending | None:
     return _Ending(f"The driver wrote no heartbeat for {world.settings.heartbeat_seconds:g} s.")
 
 
-def _retry(world: World, spec: JobSpec, status: Status, ending: _Ending) -> Status:
+def _retry(world: World, spec: AnySpec, status: Status, ending: _Ending) -> Status:
     message = ending.message
     if world.pod_trouble:
         message += f" {world.pod_trouble.message}"

@@ -9,12 +9,16 @@ from kubernetes import client, config
 
 from qdp.errors import QdpError
 from qdp.spec.job import API_VERSION, GROUP, VERSION
-from qdp_operator.names import PLURAL
+from qdp_operator.kinds import KINDS, Kind
 
 Object: TypeAlias = dict[str, Any]
 
 #: The group and the version of each kind that is not in the core API.
-_GROUPS = {PLURAL: API_VERSION, "rayjobs": "ray.io/v1", "networkpolicies": "networking.k8s.io/v1"}
+_GROUPS = {
+    **{kind.plural: API_VERSION for kind in KINDS.values()},
+    "rayjobs": "ray.io/v1",
+    "networkpolicies": "networking.k8s.io/v1",
+}
 #: To connect and to read. The client has no timeout of its own.
 _TIMEOUT = (5, 35)
 
@@ -39,14 +43,18 @@ class Kube:
         api = client.ApiClient(configuration)
         self._core, self._groups = client.CoreV1Api(api), client.CustomObjectsApi(api)
 
-    def require_jobs(self) -> None:
-        """Kopf looks for resources only at its start, and would watch nothing for ever."""
-        if not _call(self._groups.get_api_resources, GROUP, VERSION, allow=[404]):
-            raise KubeError("The QdpEncodeJob CRD is not installed. Run: kubectl apply -k manifests/crd")
+    def installed_kinds(self) -> list[Kind]:
+        resources = _call(self._groups.get_api_resources, GROUP, VERSION, allow=[404]).get("resources", ())
+        return [kind for kind in KINDS.values() if any(r["name"] == kind.plural for r in resources)]
 
     def get(self, plural: str, namespace: str, name: str) -> Object | None:
         get = self._groups.get_namespaced_custom_object
         return _call(get, *_at(plural, namespace), name, allow=[404]) or None
+
+    def cached_list(self, plural: str, namespace: str) -> list[Object]:
+        """From the API server's cache, which may lag a little."""
+        listing = self._groups.list_namespaced_custom_object
+        return list(_call(listing, *_at(plural, namespace), resource_version="0")["items"])
 
     def secret(self, namespace: str, name: str) -> Object | None:
         return _call(self._core.read_namespaced_secret, name, namespace, allow=[404]) or None
@@ -66,7 +74,7 @@ class Kube:
 
     def replace_status(self, job: Object, status: Object) -> None:
         """A 409 unless `job` is the latest version."""
-        place = *_at(PLURAL, job["metadata"]["namespace"]), job["metadata"]["name"]
+        place = *_at(KINDS[job["kind"]].plural, job["metadata"]["namespace"]), job["metadata"]["name"]
         _call(self._groups.replace_namespaced_custom_object_status, *place, job | {"status": status})
 
     def delete(self, plural: str, namespace: str, name: str, uid: str) -> None:

@@ -4,6 +4,8 @@ Only `on.event` handlers are used, and they return nothing. Kopf's other handler
 to what they watch, and a returned value is patched into its status.
 """
 
+import asyncio
+import contextlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,10 +14,14 @@ from typing import TYPE_CHECKING, Any
 from qdp.spec.job import GROUP, VERSION
 from qdp_operator import names
 from qdp_operator.access import KOPF_WATCH_LOGGER, EndlessBackoffs
+from qdp_operator.kinds import ENCODE, KINDS, Kind
 from qdp_operator.settings import Settings, parse_settings
 
 if TYPE_CHECKING:
+    from qdp_operator.kube import Kube
     from qdp_operator.work_queue import WorkQueue
+
+log = logging.getLogger(__name__)
 
 _THREADS = 8
 #: A cluster's pods change in bursts, which one reconcile can cover.
@@ -40,24 +46,52 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.getLogger(chatty).setLevel(logging.WARNING)
     try:
         kube = Kube()
-        kube.require_jobs()
+        if ENCODE not in (kinds := kube.installed_kinds()):
+            raise KubeError(f"The {ENCODE.name} CRD is not installed. Run: kubectl apply -k manifests/crd")
         reconciler = Reconciler(kube, settings)
         prometheus_client.start_http_server(settings.metrics_port, settings.bind, reconciler.metrics.registry)
     except (KubeError, OSError) as error:
-        logging.getLogger(__name__).error("Cannot start: %s", error)
+        log.error("Cannot start: %s", error)
         return 1
     if not settings.kuberay_namespace:
-        logging.getLogger(__name__).warning(
+        log.warning(
             "A pod in any namespace can reach the jobs' dashboards by taking KubeRay's label. Name KubeRay's "
             "namespace with the chart's kuberay.namespace or with --kuberay-namespace."
         )
     logging.getLogger(KOPF_WATCH_LOGGER).addFilter(reconciler.access)
     reconciler.queue.start(reconciler.reconcile, _THREADS)
-    _watch(reconciler.queue, settings)
+    asyncio.run(_serve(kube, kinds, reconciler.queue, settings))
     return 0
 
 
-def _watch(queue: "WorkQueue", settings: Settings) -> None:
+async def _serve(kube: "Kube", kinds: Sequence[Kind], queue: "WorkQueue", settings: Settings) -> None:
+    """Kopf looks for resources only at its start, so it is started again when a CRD comes late, as in an upgrade."""
+    if absent := [kind.name for kind in KINDS.values() if kind not in kinds]:
+        log.warning(
+            "The %s CRD is not installed, so only encode jobs are served. Run: kubectl apply -k manifests/crd",
+            " and ".join(absent),
+        )
+        arrival = asyncio.create_task(_all_kinds_installed(kube, settings.poll_seconds))
+        await _watch(kinds, queue, settings, until=arrival)
+        if not arrival.done() or arrival.cancelled():  # A signal stopped Kopf.
+            return
+    await _watch(list(KINDS.values()), queue, settings)
+
+
+async def _all_kinds_installed(kube: "Kube", poll_seconds: float) -> None:
+    from qdp_operator.kube import KubeError
+
+    while True:
+        await asyncio.sleep(poll_seconds)
+        with contextlib.suppress(KubeError):
+            if len(await asyncio.to_thread(kube.installed_kinds)) == len(KINDS):
+                log.info("The CRDs are all installed now, so the watches start again.")
+                return
+
+
+async def _watch(
+    kinds: Sequence[Kind], queue: "WorkQueue", settings: Settings, until: asyncio.Task[None] | None = None
+) -> None:
     import kopf
 
     registry, options = kopf.OperatorRegistry(), kopf.OperatorSettings()
@@ -78,23 +112,26 @@ def _watch(queue: "WorkQueue", settings: Settings) -> None:
             raise kopf.PermanentError("The work queue is stuck.")
         return queue.depth()
 
-    @kopf.on.event(GROUP, VERSION, names.PLURAL, registry=registry)
-    async def job_changed(meta: kopf.Meta, **_: Any) -> None:
-        queue.add((meta["namespace"], meta["name"]))
+    async def job_changed(meta: kopf.Meta, resource: kopf.Resource, **_: Any) -> None:
+        queue.add(names.Key(meta["namespace"], meta["name"], str(resource.kind)))
 
     async def child_changed(meta: kopf.Meta, **_: Any) -> None:
-        if job := meta.annotations.get(names.JOB_ANNOTATION):
-            queue.add((meta["namespace"], job), _GATHER_SECONDS)
+        kind = meta.annotations.get(names.KIND_ANNOTATION, ENCODE.name)
+        if (job := meta.annotations.get(names.JOB_ANNOTATION)) and kind in KINDS:
+            queue.add(names.Key(meta["namespace"], job, kind), _GATHER_SECONDS)
 
+    for kind in kinds:
+        kopf.on.event(GROUP, VERSION, kind.plural, registry=registry)(job_changed)
     for resource in (("ray.io", "v1", "rayjobs"), ("", "v1", "pods")):
         options.watching.label_selectors[resource] = names.JOB_LABEL
         kopf.on.event(*resource, registry=registry)(child_changed)
 
-    kopf.run(
+    await kopf.operator(
         registry=registry,
         settings=options,
         standalone=True,
         clusterwide=not settings.namespaces,
         namespaces=settings.namespaces,
         liveness_endpoint=f"http://{settings.bind}:{settings.health_port}/healthz",
+        stop_flag=until,
     )

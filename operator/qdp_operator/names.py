@@ -3,17 +3,32 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from qdp.spec.job import GROUP
+from qdp_operator.kinds import ENCODE, Kind
 
-PLURAL = "qdpencodejobs"
 #: Selects a job's children. Its name could not: names are reused, and may be too long for a label.
 JOB_LABEL = f"{GROUP}/job-uid"
 JOB_ANNOTATION = f"{GROUP}/job"
+#: The kind of that job. The children that an earlier release made lack it, and belong to encode jobs.
+KIND_ANNOTATION = f"{GROUP}/job-kind"
 RAY_JOB_LABEL = f"{GROUP}/ray-job"
 ROLE_LABEL = f"{GROUP}/role"
 #: A Secret is used only if this label on it is "true".
 STORAGE_LABEL = f"{GROUP}/storage"
+
+
+class Key(NamedTuple):
+    """Where a job is found. Jobs of different kinds may have the same name."""
+
+    namespace: str
+    name: str
+    kind: str
+
+    @property
+    def log_fields(self) -> dict[str, str]:
+        return {"namespace": self.namespace, "job": self.name, "kind": self.kind}
 
 
 @dataclass(frozen=True)
@@ -21,6 +36,16 @@ class JobRef:
     namespace: str
     name: str
     uid: str
+    kind: Kind = ENCODE
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name, self.kind.name)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """They lead from a child back to its job."""
+        return {JOB_ANNOTATION: self.name, KIND_ANNOTATION: self.kind.name}
 
     @property
     def stem(self) -> str:

@@ -6,15 +6,18 @@ from datetime import UTC, datetime
 
 from qdp.errors import OutputError, SpecError
 from qdp.format.reports import Report
-from qdp.spec.job import JobSpec
+from qdp.spec.job_file import AnySpec
 from qdp_operator import names
 from qdp_operator.decide import question
+from qdp_operator.kinds import ENCODE, KINDS, Kind
 from qdp_operator.kube import Kube, Object, is_owned
 from qdp_operator.names import JobRef
 from qdp_operator.probes import Probes
+from qdp_operator.producers import Producers
 from qdp_operator.render import check_runnable
 from qdp_operator.settings import Settings
 from qdp_operator.status import Reason, Status
+from qdp_operator.waiting import doubtful_inputs
 from qdp_operator.world import Pod, RayJob, Trouble, World
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
@@ -26,9 +29,9 @@ _START_FAILURES = (
 )
 
 
-def observe(job: Object, kube: Kube, probes: Probes, settings: Settings) -> World:
+def observe(job: Object, kube: Kube, probes: Probes, producers: Producers, settings: Settings) -> World:
     metadata, status = job["metadata"], Status.model_validate(job.get("status", {}))
-    ref = JobRef(metadata["namespace"], metadata["name"], metadata["uid"])
+    ref = JobRef(metadata["namespace"], metadata["name"], metadata["uid"], KINDS[job["kind"]])
     pods: list[Object] = []
     ray_jobs: list[Object] = []
     if status.attempt:  # No child is created before the status says so.
@@ -44,20 +47,26 @@ def observe(job: Object, kube: Kube, probes: Probes, settings: Settings) -> Worl
         settings=settings,
         job=ref,
         generation=metadata["generation"],
-        spec=read_spec(job.get("spec")),
+        spec=read_spec(job.get("spec"), ref.kind),
         status=status,
         ray_jobs=tuple(read_ray_job(r) for r in ray_jobs if is_owned(r, ref.uid)),
         pods=tuple(map(read_pod, pods)),
+        created=_time(metadata["creationTimestamp"]),
     )
-    if not (asked := question(world)) or isinstance(world.spec, str):
-        probes.forget(ref.namespace, ref.name)
+    if isinstance(spec := world.spec, str):
         return world
-    return replace(world, store=probes.ask(ref, world.spec, asked))
+    if asked := question(world):
+        world = replace(world, store=probes.ask(ref, spec, asked))
+    else:
+        probes.forget(ref.key)
+    if inputs := doubtful_inputs(world):
+        world = replace(world, producers=producers.of(ref, spec, inputs))
+    return world
 
 
-def read_spec(document: object) -> JobSpec | str:
+def read_spec(document: object, kind: Kind = ENCODE) -> AnySpec | str:
     try:
-        spec = JobSpec.parse(document, at="spec")
+        spec = kind.spec.parse(document, at="spec")
         check_runnable(spec)
     except SpecError as error:
         return " ".join(str(error).splitlines())

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from qdp.spec.job import JobSpec
-from qdp_operator.names import JobRef
-from qdp_operator.store_reader import StoreReader, can_check, can_read_output
+from qdp.spec.job_file import AnySpec
+from qdp_operator.kinds import can_read, input_storage, places
+from qdp_operator.names import JobRef, Key
+from qdp_operator.store_reader import StoreReader, can_check
 from qdp_operator.world import Question, StoreView
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ _STALE_POLLS = 4
 @dataclass
 class _Probe:
     job: JobRef
-    spec: JobSpec
+    spec: AnySpec
     question: Question
     answer: StoreView | None = None
     answered: float = 0
@@ -34,18 +35,18 @@ class Probes:
     def __init__(self, reader: StoreReader, poll_seconds: float, notify: Callable[[JobRef], None]) -> None:
         self._reader, self._poll, self._notify = reader, poll_seconds, notify
         self._lock = threading.Lock()
-        self._probes: dict[tuple[str, str], _Probe] = {}
+        self._probes: dict[Key, _Probe] = {}
         self._waiting: defaultdict[object, deque[_Probe]] = defaultdict(deque)
         self._threads: Counter[object] = Counter()
 
-    def ask(self, job: JobRef, spec: JobSpec, question: Question) -> StoreView | None:
+    def ask(self, job: JobRef, spec: AnySpec, question: Question) -> StoreView | None:
         """The latest answer, at once. A fresh one is fetched if it is due, and `notify` tells of a change."""
-        if not (can_read_output(spec) or (can_check(spec) and question.stage == "check")):
+        if not (can_read(spec, spec.output.uri) or (can_check(spec) and question.stage == "check")):
             return StoreView(datetime.now(UTC), readable=False)
         with self._lock:
-            probe = self._probes.get((job.namespace, job.name))
+            probe = self._probes.get(job.key)
             if not probe or (probe.job, probe.question) != (job, question):
-                probe = self._probes[job.namespace, job.name] = _Probe(job, spec, question)
+                probe = self._probes[job.key] = _Probe(job, spec, question)
             age = time.monotonic() - probe.answered
             if age > _STALE_POLLS * self._poll:
                 probe.answer = None
@@ -53,13 +54,13 @@ class Probes:
                 self._start(probe)
             return probe.answer
 
-    def forget(self, namespace: str, name: str) -> None:
+    def forget(self, key: Key) -> None:
         with self._lock:
-            self._probes.pop((namespace, name), None)
+            self._probes.pop(key, None)
 
     def _start(self, probe: _Probe) -> None:
-        buckets = (uri.split("/")[:3] for uri in (probe.spec.input.uri, probe.spec.output.uri))
-        endpoints = (s.endpoint for s in (probe.spec.storage, probe.spec.input.storage) if s)
+        buckets = (uri.split("/")[:3] for uri in places(probe.spec).values())
+        endpoints = (s.endpoint for s in (probe.spec.storage, input_storage(probe.spec)) if s)
         store = (probe.job.namespace, *endpoints, *map(tuple, buckets))
         probe.busy = True
         self._waiting[store].append(probe)
@@ -72,11 +73,7 @@ class Probes:
             try:
                 answer = self._reader.read(probe.job, probe.spec, probe.question)
             except Exception as error:  # The API server failed us. The next poll asks again.
-                log.warning(
-                    "Cannot read the Secret: %s",
-                    error,
-                    extra={"namespace": probe.job.namespace, "job": probe.job.name},
-                )
+                log.warning("Cannot read the Secret: %s", error, extra=probe.job.key.log_fields)
                 probe.busy = False
                 continue
             with self._lock:
@@ -89,7 +86,7 @@ class Probes:
         with self._lock:
             while self._waiting[store]:
                 probe = self._waiting[store].popleft()
-                if self._probes.get((probe.job.namespace, probe.job.name)) is probe:
+                if self._probes.get(probe.job.key) is probe:
                     return probe
             self._threads[store] -= 1
             if not self._threads[store]:

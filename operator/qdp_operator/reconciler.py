@@ -6,14 +6,16 @@ from dataclasses import replace
 from qdp_operator.access import AccessWarnings
 from qdp_operator.apply import apply
 from qdp_operator.decide import decide
+from qdp_operator.kinds import KINDS
 from qdp_operator.kube import Kube, KubeError
 from qdp_operator.metrics import Metrics
-from qdp_operator.names import PLURAL
+from qdp_operator.names import Key
 from qdp_operator.observe import observe
 from qdp_operator.probes import Probes
+from qdp_operator.producers import Producers
 from qdp_operator.settings import Settings
 from qdp_operator.store_reader import StoreReader
-from qdp_operator.work_queue import Key, WorkQueue
+from qdp_operator.work_queue import WorkQueue
 from qdp_operator.world import Trouble
 
 #: Even a job that waits for nothing is looked at this often, in case an event was missed.
@@ -29,19 +31,21 @@ class Reconciler:
         self._probes = Probes(
             StoreReader(kube, settings),
             settings.poll_seconds,
-            lambda job: self.queue.add((job.namespace, job.name)),
+            lambda job: self.queue.add(job.key),
         )
+        self._producers = Producers(kube)
         self._refusals: dict[Key, tuple[Trouble, float]] = {}
 
     def reconcile(self, key: Key) -> float | None:
         """Returns the seconds until the job should be looked at again."""
         with self.metrics.seconds.time(), self.metrics.errors.count_exceptions():
+            plural = KINDS[key.kind].plural
             try:
-                job = self._kube.get(PLURAL, *key)
+                job = self._kube.get(plural, key.namespace, key.name)
             except KubeError as error:
                 if error.status != 403:
                     raise
-                self.access.warn(key[0])
+                self.access.warn(key.namespace, plural)
                 self._forget(key)
                 # The job may outlast the refusal, and no event would tell of it then.
                 return self._settings.poll_seconds
@@ -49,7 +53,8 @@ class Reconciler:
             if not job or "deletionTimestamp" in job["metadata"]:  # Its children go by owner reference.
                 self._forget(key)
                 return None
-            world = replace(observe(job, self._kube, self._probes, self._settings), refusal=refusal)
+            world = observe(job, self._kube, self._probes, self._producers, self._settings)
+            world = replace(world, refusal=refusal)
             decision = decide(world)
             try:
                 refused = apply(decision, world, job, self._kube)
@@ -67,6 +72,6 @@ class Reconciler:
             return RESYNC_SECONDS if decision.wake is None else min(decision.wake, RESYNC_SECONDS)
 
     def _forget(self, key: Key) -> None:
-        self._probes.forget(*key)
+        self._probes.forget(key)
         self._refusals.pop(key, None)
         self.metrics.statuses.pop(key, None)

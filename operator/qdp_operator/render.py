@@ -4,22 +4,25 @@ import json
 import math
 import posixpath
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from qdp.errors import SpecError
 from qdp.spec import handover
 from qdp.spec.handover import Actors, Handover
-from qdp.spec.job import API_VERSION, KIND, JobSpec
+from qdp.spec.input import Locality
+from qdp.spec.job import API_VERSION, JobSpec
+from qdp.spec.job_file import AnySpec
 from qdp.spec.pods import Pod, Resources, WorkerGroup
 from qdp.spec.quantity import parse_cores
 from qdp.spec.storage import INPUT_PREFIX
 from qdp.spec.uri import S3
-from qdp.storage.places import check_places
+from qdp.storage.places import check_kernel_places, check_places
 from qdp_operator import names, placement
+from qdp_operator.kinds import can_read, input_storage, places
 from qdp_operator.kube import Object
 from qdp_operator.names import JobRef
 from qdp_operator.settings import Settings
-from qdp_operator.store_reader import SECRET_KEYS, can_read_output
+from qdp_operator.store_reader import SECRET_KEYS
 
 _DASHBOARD_PORT = 8265
 _CONTAINER_SECURITY = {
@@ -44,23 +47,25 @@ _HEALTH_CHECK = (
 )
 
 
-def check_runnable(spec: JobSpec) -> None:
+def check_runnable(spec: AnySpec) -> None:
     """A SpecError for what a laptop could run and pods cannot."""
-    places = {
-        "input.uri": spec.input.uri,
-        "preprocess.from": spec.preprocess.source,
-        "encoding.qasmUri": spec.encoding.qasm_uri,
-        "output.uri": spec.output.uri,
-    }
-    for name, uri in places.items():
+    for name, uri in places(spec).items():
         mounts = (v.mount_path for v in spec.volumes if name != "output.uri" or not v.read_only)
-        if (
-            uri
-            and not uri.startswith(S3)
-            and not any(f"{posixpath.normpath(uri)}/".startswith(f"{m}/") for m in mounts)
+        if not uri.startswith(S3) and not any(
+            f"{posixpath.normpath(uri)}/".startswith(f"{m}/") for m in mounts
         ):
             raise SpecError(f"spec.{name}: must be on S3, or under the mountPath of a volume that allows it.")
-    check_places(spec)
+    if isinstance(spec, JobSpec):
+        check_places(spec)
+        _check_handover_size(spec)
+    else:
+        check_kernel_places(spec)
+    for n, group in enumerate(spec.workers if _locality(spec) else ()):
+        placement.check_affinity(group, f"spec.workers[{n}].affinity")
+
+
+def _check_handover_size(spec: JobSpec) -> None:
+    """Only an encode job has fields that can grow so large."""
     if (size := len(_handover(spec, None))) > handover.MAX_BYTES:
         if len(_as_variable(spec.encoding.qasm)) > size // 2:
             raise SpecError(
@@ -76,8 +81,10 @@ def check_runnable(spec: JobSpec) -> None:
                 "spec.encoding.pairs: they take more than 120 kB. Use entanglement, or a circuit's file."
             )
         raise SpecError("spec.input: the names of columns and files take more than 120 kB. Use globs.")
-    for n, group in enumerate(spec.workers if spec.input.locality else ()):
-        placement.check_affinity(group, f"spec.workers[{n}].affinity")
+
+
+def _locality(spec: AnySpec) -> Sequence[Locality]:
+    return spec.input.locality if isinstance(spec, JobSpec) else ()
 
 
 def network_policy(job: JobRef, settings: Settings) -> Object:
@@ -107,14 +114,16 @@ def _peer(source: str) -> Object:
     return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": source}}}
 
 
-def ray_job(job: JobRef, spec: JobSpec, attempt: int, image: str, settings: Settings) -> Object:
+def ray_job(job: JobRef, spec: AnySpec, attempt: int, image: str, settings: Settings) -> Object:
     name, autoscaled = job.ray_job(attempt), any(group.min_replicas is not None for group in spec.workers)
-    given = {handover.VARIABLE: _handover(spec, job.run_id(attempt) if can_read_output(spec) else None)}
+    given = {
+        handover.VARIABLE: _handover(spec, job.run_id(attempt) if can_read(spec, spec.output.uri) else None)
+    }
 
     def template(role: str, pod: Pod, resources: Object, environment: Mapping[str, str]) -> Object:
         labels = pod.labels | {names.JOB_LABEL: job.uid, names.RAY_JOB_LABEL: name, names.ROLE_LABEL: role}
         return {
-            "metadata": {"labels": labels, "annotations": pod.annotations | {names.JOB_ANNOTATION: job.name}},
+            "metadata": {"labels": labels, "annotations": pod.annotations | job.annotations},
             "spec": _pod_spec(spec, pod, _container(spec, pod, role, image, resources, environment)),
         }
 
@@ -139,7 +148,7 @@ def ray_job(job: JobRef, spec: JobSpec, attempt: int, image: str, settings: Sett
         ],
     }
     for group, rendered in zip(_groups(spec), cluster["workerGroupSpecs"], strict=True):
-        placement.prefer_near_nodes(rendered["template"]["spec"], group, spec.input.locality)
+        placement.prefer_near_nodes(rendered["template"]["spec"], group, _locality(spec))
     for rendered in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         placement.bind_to_interface(rendered, spec.network_interface)
         rendered["template"]["spec"]["containers"][0] |= _probes()
@@ -186,18 +195,24 @@ def _child(job: JobRef, name: str, labels: Mapping[str, str]) -> Object:
         "name": name,
         "namespace": job.namespace,
         "labels": {**labels, names.JOB_LABEL: job.uid},
-        "annotations": {names.JOB_ANNOTATION: job.name},
+        "annotations": job.annotations,
         "ownerReferences": [
-            {"apiVersion": API_VERSION, "kind": KIND, "name": job.name, "uid": job.uid, "controller": True}
+            {
+                "apiVersion": API_VERSION,
+                "kind": job.kind.name,
+                "name": job.name,
+                "uid": job.uid,
+                "controller": True,
+            }
         ],
     }
 
 
-def _groups(spec: JobSpec) -> list[WorkerGroup]:
+def _groups(spec: AnySpec) -> list[WorkerGroup]:
     return spec.workers or [WorkerGroup(name="cpu")]
 
 
-def _handover(spec: JobSpec, run_id: str | None) -> str:
+def _handover(spec: AnySpec, run_id: str | None) -> str:
     actors = [
         Actors(
             resource=_resource(group),
@@ -209,8 +224,7 @@ def _handover(spec: JobSpec, run_id: str | None) -> str:
         )
         for group in _groups(spec)
     ]
-    job = JobSpec(**{name: getattr(spec, name) for name in handover.FIELDS})
-    return _as_variable(Handover(spec=job, actors=actors, run_id=run_id).document())
+    return _as_variable(Handover.of(spec, actors, run_id).document())
 
 
 def _as_variable(value: object) -> str:
@@ -264,13 +278,13 @@ def _sized(given: Resources, cores: int, gibibytes: int) -> Object:
 
 
 def _container(
-    spec: JobSpec, pod: Pod, name: str, image: str, resources: Object, ours: Mapping[str, str]
+    spec: AnySpec, pod: Pod, name: str, image: str, resources: Object, ours: Mapping[str, str]
 ) -> Object:
     defaults = _ENVIRONMENT if _has_gpus(pod) else _ENVIRONMENT | _NO_GPUS
     # Kubernetes expands $(NAME) in a value, and turns $$ into $.
     values = {**defaults, **{v.name: v.value.replace("$", "$$") for v in pod.env}, **ours}
     sources: dict[str, Object] = {variable: {"value": value} for variable, value in values.items()}
-    for prefix, storage in (("", spec.storage), (INPUT_PREFIX, spec.input.storage)):
+    for prefix, storage in (("", spec.storage), (INPUT_PREFIX, input_storage(spec))):
         if storage and storage.secret_name:
             for key in SECRET_KEYS:
                 reference = {"name": storage.secret_name, "key": key, "optional": key == SECRET_KEYS[-1]}
@@ -301,7 +315,7 @@ def _tolerations(pod: Pod) -> list[Object]:
     return given
 
 
-def _pod_spec(spec: JobSpec, pod: Pod, container: Object) -> Object:
+def _pod_spec(spec: AnySpec, pod: Pod, container: Object) -> Object:
     placement = ("nodeSelector", "affinity", "runtimeClassName", "priorityClassName")
     claims = [
         {"name": f"volume-{n}", "persistentVolumeClaim": {"claimName": v.claim_name, "readOnly": v.read_only}}

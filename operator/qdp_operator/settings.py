@@ -34,7 +34,7 @@ class Settings:
 def parse_settings(argv: Sequence[str] | None = None) -> Settings:
     parser = argparse.ArgumentParser(
         prog="qdp-operator",
-        description="Run QdpEncodeJobs as KubeRay RayJobs.",
+        description="Run QdpEncodeJobs and QdpKernelJobs as KubeRay RayJobs.",
         argument_default=argparse.SUPPRESS,
     )
     add = parser.add_argument

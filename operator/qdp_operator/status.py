@@ -20,6 +20,8 @@ class Reason(StrEnum):
     ENDPOINT_NOT_ALLOWED = "EndpointNotAllowed"
     STORE_UNAVAILABLE = "StoreUnavailable"
     INPUT_MISSING = "InputMissing"
+    WAITING_FOR_INPUT = "WaitingForInput"
+    INPUT_FAILED = "InputFailed"
     KUBERAY_MISSING = "KubeRayMissing"
     CHILD_REFUSED = "ChildRefused"
     QUEUED = "Queued"
@@ -43,7 +45,16 @@ class Reason(StrEnum):
 
     @property
     def is_routine(self) -> bool:
-        return self in ("Checking", "Queued", "Starting", "Encoding", "Draining", "Suspended", "Committed")
+        return self in (
+            "Checking",
+            "WaitingForInput",
+            "Queued",
+            "Starting",
+            "Encoding",
+            "Draining",
+            "Suspended",
+            "Committed",
+        )
 
 
 class Condition(Document):

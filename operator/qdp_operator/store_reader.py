@@ -14,7 +14,10 @@ from qdp.format import keys
 from qdp.format.committed import Committed
 from qdp.format.reports import Heartbeat, ManifestSummary
 from qdp.format.reuse import check_same_fit, fitted_source
+from qdp.format.sides import check_same_sides
 from qdp.spec.job import JobSpec
+from qdp.spec.job_file import AnySpec
+from qdp.spec.kernel import KernelJobSpec
 from qdp.spec.storage import Storage
 from qdp.spec.uri import S3, canonical_uri
 from qdp.storage.base import MissingError, Store
@@ -22,6 +25,7 @@ from qdp.storage.guarded import MAX_REPLY_BYTES
 from qdp.storage.listing import NoInputError, list_wanted
 from qdp.storage.s3 import S3Store
 from qdp.storage.s3_clients import guarded_client
+from qdp_operator.kinds import can_read, input_storage
 from qdp_operator.kube import Kube, KubeError
 from qdp_operator.names import STORAGE_LABEL, JobRef
 from qdp_operator.settings import Settings
@@ -53,17 +57,13 @@ class _BoundedStore(S3Store):
             yield page
 
 
-def can_read_output(spec: JobSpec) -> bool:
-    return bool(spec.storage.secret_name) and spec.output.uri.startswith(S3)
-
-
-def can_check(spec: JobSpec) -> bool:
+def can_check(spec: AnySpec) -> bool:
     """Whether the operator has the means to read any of the job's stores."""
     return bool(spec.storage.secret_name) or _input_has_own_identity(spec)
 
 
-def _input_has_own_identity(spec: JobSpec) -> bool:
-    storage = spec.input.storage
+def _input_has_own_identity(spec: AnySpec) -> bool:
+    storage = input_storage(spec)
     return storage is not None and bool(storage.secret_name or storage.anonymous)
 
 
@@ -71,9 +71,9 @@ class StoreReader:
     def __init__(self, kube: Kube, settings: Settings) -> None:
         self._kube, self._settings = kube, settings
 
-    def read(self, job: JobRef, spec: JobSpec, question: Question) -> StoreView:
+    def read(self, job: JobRef, spec: AnySpec, question: Question) -> StoreView:
         """For a job that `can_check` holds for."""
-        view = StoreView(datetime.now(UTC), readable=can_read_output(spec))
+        view = StoreView(datetime.now(UTC), readable=can_read(spec, spec.output.uri))
         stores = _Stores(self._kube, self._settings, job.namespace, spec)
         try:
             return _look(view, job, spec, question, stores)
@@ -97,7 +97,7 @@ class StoreReader:
 class _Stores:
     """Opens a job's stores, after checking their endpoints and Secrets."""
 
-    def __init__(self, kube: Kube, settings: Settings, namespace: str, spec: JobSpec) -> None:
+    def __init__(self, kube: Kube, settings: Settings, namespace: str, spec: AnySpec) -> None:
         self._kube, self._settings, self._namespace, self._spec = kube, settings, namespace, spec
         self._secrets: dict[str, _Keys] = {}
 
@@ -108,7 +108,7 @@ class _Stores:
 
     def of_input(self) -> _Opener | None:
         """For an input that has a store of its own."""
-        storage = self._spec.input.storage
+        storage = input_storage(self._spec)
         if not storage:
             return None
         return self._opener(
@@ -159,13 +159,14 @@ class _Stores:
         return values[0], values[1], values[2] or None
 
 
-def _look(view: StoreView, job: JobRef, spec: JobSpec, question: Question, stores: _Stores) -> StoreView:
+def _look(view: StoreView, job: JobRef, spec: AnySpec, question: Question, stores: _Stores) -> StoreView:
     open_store, output = stores.of_job(), None
     if open_store and view.readable:
         store = open_store(spec.output.uri)
         if output := Committed.find(store):
             output.check_identity(spec.identity())
-            is_other = bool((uri := spec.encoding.qasm_uri) and not output.has_circuit_from(uri))
+            uri = spec.encoding.qasm_uri if isinstance(spec, JobSpec) else None
+            is_other = bool(uri and not output.has_circuit_from(uri))
             view = replace(view, manifest=ManifestSummary.of(output), other_circuit_file=is_other)
         if question.stage == "watch":
             with contextlib.suppress(MissingError, OutputError):
@@ -174,6 +175,9 @@ def _look(view: StoreView, job: JobRef, spec: JobSpec, question: Question, store
     # Once an attempt has run, its commit stands whatever has happened to the input since.
     if question.stage != "check" or (output and question.attempt):
         return view
+    if isinstance(spec, KernelJobSpec):
+        assert open_store
+        return _look_at_sides(view, spec, output, open_store)
     open_input = stores.of_input() or open_store
     with contextlib.suppress(_TooManyError):
         if output:
@@ -184,6 +188,26 @@ def _look(view: StoreView, job: JobRef, spec: JobSpec, question: Question, store
             fitted_source(spec, open_store)
         if open_input and spec.input.uri.startswith(S3):
             list_wanted(spec.input, open_input).require_files(spec.input)
+    return view
+
+
+def _look_at_sides(
+    view: StoreView, spec: KernelJobSpec, output: Committed | None, open_store: _Opener
+) -> StoreView:
+    """An OutputError if a matrix that was there before the job has lost files, or is of other snapshots."""
+    found: dict[str, Committed | None] = {}
+    for field, uri in spec.inputs.items():
+        try:
+            if can_read(spec, uri):
+                found[field] = Committed.find(open_store(uri))
+        except OutputError as error:  # It is no conflict of this job's output.
+            raise InputError(f"{field}: {error}") from None
+    view = replace(view, absent_inputs=tuple(field for field, side in found.items() if not side))
+    if output:
+        check_same_sides(output, {field: side for field, side in found.items() if side})
+        with contextlib.suppress(_TooManyError):
+            _check_present(output)
+            return replace(view, inputs_match=found.keys() == spec.inputs.keys())
     return view
 
 

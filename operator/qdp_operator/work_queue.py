@@ -6,12 +6,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import TypeAlias
+
+from qdp_operator.names import Key
 
 log = logging.getLogger(__name__)
 
-#: Namespace and name.
-Key: TypeAlias = tuple[str, str]
 _MOST_BACKOFF_SECONDS = 60
 
 
@@ -56,9 +55,7 @@ class WorkQueue:
             except Exception:
                 delay = min(_MOST_BACKOFF_SECONDS, 0.5 * 2 ** min(10, self._failures[key]))
                 self._failures[key] += 1
-                log.exception(
-                    "Reconciling failed; again in %g s.", delay, extra={"namespace": key[0], "job": key[1]}
-                )
+                log.exception("Reconciling failed; again in %g s.", delay, extra=key.log_fields)
             with self._changed:
                 self._active.remove(key)
                 if key in self._due:  # It was added meanwhile, and `_take` may have passed it over.

@@ -1,11 +1,12 @@
 """All that `decide` may know about a job, and all that it may ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from qdp.format.reports import Heartbeat, ManifestSummary, Report
-from qdp.spec.job import JobSpec
+from qdp.spec.job_file import AnySpec
 from qdp_operator.names import JobRef
 from qdp_operator.settings import Settings
 from qdp_operator.status import Reason, Status
@@ -63,6 +64,15 @@ class StoreView:
     #: The manifest's circuit is not from the job's qasmUri. Only the driver can tell if the texts are the same.
     other_circuit_file: bool = False
     heartbeat: Heartbeat | None = None
+    #: The fields of a kernel job that name an output which was seen to have no manifest.
+    absent_inputs: tuple[str, ...] = ()
+
+
+class Producer(NamedTuple):
+    """An encode job whose output another job reads."""
+
+    name: str
+    status: Status
 
 
 class Question(NamedTuple):
@@ -80,7 +90,7 @@ class World:
     job: JobRef
     generation: int
     #: The spec, or what is wrong with it.
-    spec: JobSpec | str
+    spec: AnySpec | str
     status: Status
     #: Only those that the job owns.
     ray_jobs: tuple[RayJob, ...] = ()
@@ -89,6 +99,9 @@ class World:
     store: StoreView | None = None
     #: Why the last try to create the RayJob failed.
     refusal: Trouble | None = None
+    #: For each input that may not be committed, by its field.
+    producers: Mapping[str, tuple[Producer, ...]] = field(default_factory=dict)
+    created: datetime | None = None
 
     @property
     def current(self) -> RayJob | None:

@@ -23,6 +23,11 @@ IMAGES = {
 }
 #: The operator reads no store for a job that has no Secret.
 ON_A_VOLUME = job("/data/in", "/data/out") | {"volumes": [{"claimName": "data", "mountPath": "/data"}]}
+KERNEL_ON_A_VOLUME = {
+    "rows": "/data/rows",
+    "output": {"uri": "/data/kernel"},
+    "volumes": ON_A_VOLUME["volumes"],
+}
 
 
 class HelmError(Exception):
@@ -57,8 +62,8 @@ def get(client, *arguments):
     return json.loads(client.kubectl("get", "-ojson", *arguments))
 
 
-def await_crd(plane):
-    eventually(lambda: plane.answers("wait", "--for=condition=Established", "-f", CRD))
+def await_crd(plane, crd=CRD):
+    eventually(lambda: plane.answers("wait", "--for=condition=Established", "-f", crd))
 
 
 def arguments_of(deployment):

@@ -4,11 +4,15 @@ import subprocess
 
 import yaml
 
-from tests.deploy.installs import MANIFESTS, new_namespace
+import qdp
+from qdp.spec.kernel import KernelJobSpec
+from tests.deploy.installs import MANIFESTS, get, new_namespace
 from tests.rig.control_plane import CRD
 from tests.rig.jobs import cli, job, job_file, put, save
 from tests.rig.operator import operator
 from tools.programs import program
+
+PATCH = MANIFESTS / "argocd/argocd-cm.yaml"
 
 
 def lua(value):
@@ -23,7 +27,7 @@ def lua(value):
 
 def health(resource):
     """The script sees `obj` and no library, which is no more than Argo CD gives it."""
-    data = yaml.safe_load((MANIFESTS / "argocd/argocd-cm.yaml").read_text())["data"]
+    data = yaml.safe_load(PATCH.read_text())["data"]
     script = data[f"resource.customizations.health.{resource['apiVersion'].split('/')[0]}_{resource['kind']}"]
     source = f"local h = assert(load({lua(script)}, 'health', 't', {lua({'obj': resource})}))()\n"
     source += "io.write(h.status, ' ', h.message)"
@@ -39,36 +43,48 @@ def test_each_phase_has_its_health(plane, bucket, minio_url, tmp_path):
     done, other = (job(f"{bucket}/in", f"{bucket}/{output}") | storage for output in ("done", "other"))
     cli("run", job_file(tmp_path / "job.yaml", done))
 
-    def read(name):
-        return namespace.call("GET", f"qdpencodejobs/{name}")
-
-    def set_suspend(name, suspend):
-        return namespace.call("PATCH", f"qdpencodejobs/{name}", {"spec": {"suspend": suspend}})
-
-    def check(name, phase, reason, wanted):
-        namespace.reaches(name, reason, phase=phase)
-        resource = read(name)
+    def check(name, phase, reason, wanted, jobs=namespace):
+        jobs.reaches(name, reason, phase=phase)
+        resource = jobs.job(name)
         assert health(resource) == (wanted, f"{reason}: {resource['status']['message']}")
 
     unseen = ("Progressing", "Waiting for the operator")
     created = namespace.submit("done", done)
-    assert health(created) == health(read("done")) == unseen
+    assert health(created) == health(namespace.job("done")) == unseen
     assert health({key: value for key, value in created.items() if key != "status"}) == unseen
 
     namespace.submit("conflict", done | {"encoding": {"method": "angle"}})
     namespace.submit("waiting", other | {"storage": {"endpoint": minio_url, "secretName": "absent"}})
     namespace.submit("running", other)
+    matrix = {"rows": f"{bucket}/done", "output": {"uri": f"{bucket}/matrix"}} | storage
+    qdp.run(KernelJobSpec.parse(matrix))
+    assert health(namespace.kernels.submit("done", matrix)) == unseen
+    namespace.kernels.submit("conflict", matrix | {"kernel": {"shots": 5}})
+    namespace.kernels.submit(
+        "waiting", matrix | {"rows": f"{bucket}/other", "output": {"uri": f"{bucket}/later"}}
+    )
     flags = ("--allow-endpoint", minio_url, "--poll-seconds", "1")
     with operator(namespace, namespace.grant(), tmp_path / "log", *flags):
         check("done", "Succeeded", "Committed", "Healthy")
         check("conflict", "Failed", "OutputConflict", "Degraded")
         check("waiting", "Pending", "SecretMissing", "Progressing")
+        check("done", "Succeeded", "Committed", "Healthy", namespace.kernels)
+        check("conflict", "Failed", "OutputConflict", "Degraded", namespace.kernels)
+        check("waiting", "Pending", "WaitingForInput", "Progressing", namespace.kernels)
         namespace.kuberay_says(namespace.ray_job("running"), "Running")
         check("running", "Running", "Encoding", "Progressing")
-        set_suspend("running", True)
+        namespace.suspend("running", True)
         check("running", "Suspended", "Suspended", "Suspended")
 
     # With the operator gone, these statuses are a generation behind.
-    assert health(set_suspend("running", False)) == unseen
-    assert health(set_suspend("done", True))[0] == "Healthy"
-    assert health(set_suspend("conflict", True))[0] == "Degraded"
+    assert health(namespace.suspend("running", False)) == unseen
+    assert health(namespace.suspend("done", True))[0] == "Healthy"
+    assert health(namespace.suspend("conflict", True))[0] == "Degraded"
+
+
+def test_kubectl_patches_in_a_script_for_each_kind(plane):
+    namespace = new_namespace(plane)
+    namespace.kubectl("create", "configmap", "argocd-cm", "--from-literal=url=kept")
+    namespace.kubectl("patch", "configmap", "argocd-cm", "--type=merge", "--patch-file", PATCH)
+    scripts = yaml.safe_load(PATCH.read_text())["data"]
+    assert (get(namespace, "configmap/argocd-cm")["data"], len(scripts)) == (scripts | {"url": "kept"}, 2)

@@ -8,6 +8,7 @@ import yaml
 
 from tests.deploy.installs import (
     IMAGES,
+    KERNEL_ON_A_VOLUME,
     ON_A_VOLUME,
     arguments_of,
     assert_restricted,
@@ -22,11 +23,13 @@ from tests.rig.processes import eventually, running
 from tools.generate import CHART
 from tools.programs import program
 
-JOBS = "qdpencodejobs.qdp-encode.dev"
+JOBS, KERNELS = "qdpencodejobs.qdp-encode.dev", "qdpkerneljobs.qdp-encode.dev"
 #: Written out, so that the operator gains no right without a change here and in docs/security.md.
 RIGHTS = {
     JOBS: {"get", "list", "watch"},
     f"{JOBS}/status": {"update"},
+    KERNELS: {"get", "list", "watch"},
+    f"{KERNELS}/status": {"update"},
     "rayjobs.ray.io": {"get", "list", "watch", "create", "delete"},
     "networkpolicies.networking.k8s.io": {"get", "create"},
     "pods": {"list", "watch"},
@@ -45,7 +48,7 @@ def home(plane):
 
 def install(home, chart=CHART, verb="install", **values):
     notes = helm(verb, "qdp", chart, "-n", home.name, values=IMAGES | values, plane=home.plane)
-    await_crd(home.plane)
+    await_crd(home.plane, chart / "files/crd.yaml")
     return notes
 
 
@@ -64,9 +67,9 @@ def account(home):
 
 
 def test_install_upgrade_and_uninstall(plane, home, tmp_path):
-    # An earlier release, whose CRD lacks a field.
+    # An earlier release, which has no kernel jobs, and whose one CRD lacks a field.
     earlier = shutil.copytree(CHART, tmp_path / "earlier")
-    crd = yaml.safe_load(CRD.read_text())
+    crd = next(yaml.safe_load_all(CRD.read_text()))
     spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     del spec["properties"]["suspend"]
     (earlier / "files/crd.yaml").write_text(yaml.safe_dump(crd))
@@ -90,6 +93,7 @@ def test_install_upgrade_and_uninstall(plane, home, tmp_path):
     }
     install(home, verb="upgrade", **placement)
     assert "suspend" in fields()
+    kernel_uid = home.kernels.submit("a", KERNEL_ON_A_VOLUME)["metadata"]["uid"]
     deployment = get(home, "deployment/qdp-operator")
     assert (deployment["spec"]["replicas"], deployment["spec"]["strategy"]) == (1, {"type": "Recreate"})
     assert placement.items() <= deployment["spec"]["template"]["spec"].items()
@@ -98,10 +102,10 @@ def test_install_upgrade_and_uninstall(plane, home, tmp_path):
     helm("uninstall", "qdp", "-n", home.name, plane=plane)
     kinds = "deployments,services,serviceaccounts,clusterroles,clusterrolebindings"
     assert get(home, kinds, "-l", "app.kubernetes.io/name=qdp-operator")["items"] == []
-    assert "deletionTimestamp" not in get(plane, "crd", JOBS)["metadata"]
-    # A new install takes the CRD back, with its jobs.
+    assert all("deletionTimestamp" not in get(plane, "crd", name)["metadata"] for name in (JOBS, KERNELS))
+    # A new install takes the CRDs back, with their jobs.
     install(home)
-    assert get(home, "qej/a")["metadata"]["uid"] == uid
+    assert [job["metadata"]["uid"] for job in get(home, "qej/a", "qkj/a")["items"]] == [uid, kernel_uid]
 
 
 def test_listed_namespaces_give_no_rights_elsewhere(plane, home):
@@ -143,6 +147,8 @@ def test_the_operator_runs_in_all_namespaces_with_the_charts_rights_and_argument
             namespace.ray_job("a")
             assert len(namespace.items("networkpolicies")) == 1
             eventually(lambda namespace=namespace: namespace.items("events"))
+        home.kernels.submit("a", KERNEL_ON_A_VOLUME)
+        home.kernels.ray_job("a")
         assert "queue_depth" in up.page("healthz")
     errors = [line for line in up.log.read_text().splitlines() if '"severity": "error"' in line]
     # For a moment after a CRD is made, the API server answers 429, and Kopf logs that it tries again.
@@ -162,6 +168,8 @@ def test_the_built_in_roles_gain_jobs_but_cannot_write_a_status(plane, home, tmp
 
             def granted(role=role, verbs=verbs):
                 held = rights(home, role)
-                return (held.get(JOBS), held.get(f"{JOBS}/status")) == (verbs, read)
+                return all(
+                    (held.get(kind), held.get(f"{kind}/status")) == (verbs, read) for kind in (JOBS, KERNELS)
+                )
 
             eventually(granted)

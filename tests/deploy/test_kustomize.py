@@ -6,6 +6,7 @@ import subprocess
 import boto3
 import pytest
 
+from qdp.spec.job_file import load_jobs
 from qdp_operator.names import STORAGE_LABEL
 from qdp_operator.settings import Settings, parse_settings
 from tests.deploy.installs import (
@@ -31,7 +32,8 @@ def test_the_crd_alone_accepts_every_example(plane, namespace):
     plane.kubectl("apply", "-k", MANIFESTS / "crd")
     await_crd(plane)
     namespace.kubectl("apply", "-f", MANIFESTS / "examples")
-    assert len(namespace.items("qdpencodejobs")) == len(list((MANIFESTS / "examples").iterdir())) > 0
+    jobs = [spec for path in (MANIFESTS / "examples").iterdir() for spec in load_jobs(path)]
+    assert len(get(namespace, "qdp")["items"]) == len(jobs) > len(namespace.items("qdpencodejobs")) > 0
 
 
 def test_the_install_and_an_overlay_that_names_both_images(plane, namespace):

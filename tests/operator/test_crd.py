@@ -8,8 +8,9 @@ import pytest
 
 from qdp.errors import SpecError
 from qdp.spec.job import JobSpec
-from qdp.spec.job_file import load_job, read_documents
+from qdp.spec.job_file import load_jobs, read_documents
 from qdp_operator.crd import definition
+from qdp_operator.kinds import ENCODE, KERNEL, KINDS
 from qdp_operator.observe import read_spec
 from tests.rig.control_plane import KubectlError
 from tests.rig.jobs import ROOT
@@ -18,12 +19,14 @@ from tests.spec.test_job import BASE, changed
 from tests.spec.test_job_file import SCALARS
 
 EXAMPLES = sorted((ROOT / "manifests/examples").glob("*.yaml"))
+KERNELS_EXAMPLE = ROOT / "manifests/examples/kernels.yaml"
+KERNEL_BASE = {"rows": "s3://data/rows", "output": {"uri": "s3://data/out"}}
 
 
-def document(spec):
+def document(spec, kind=ENCODE):
     return {
         "apiVersion": "qdp-encode.dev/v1alpha1",
-        "kind": "QdpEncodeJob",
+        "kind": kind.name,
         "metadata": {"name": "a"},
         "spec": spec,
     }
@@ -32,9 +35,11 @@ def document(spec):
 def test_kubectl_and_qdp_run_read_each_example_alike(namespace):
     for path in [*EXAMPLES, *(ROOT / "examples").glob("**/*.yaml")]:
         mode = "server" if path in EXAMPLES else "client"
-        read = json.loads(namespace.kubectl("create", f"--dry-run={mode}", "-ojson", "-f", path))["spec"]
-        assert read == read_documents(path.read_bytes())[0]["spec"]
-        assert JobSpec.parse(read) == load_job(path)
+        lines = namespace.kubectl("create", f"--dry-run={mode}", '-ojsonpath={@}{"\\n"}', "-f", path)
+        jobs = [json.loads(line) for line in lines.splitlines()]
+        assert [job["spec"] for job in jobs] == [job["spec"] for job in read_documents(path.read_bytes())]
+        specs = [KINDS[job["kind"]].spec.parse(job["spec"]) for job in jobs]
+        assert sorted(specs, key=repr) == sorted(load_jobs(path), key=repr)
 
 
 def test_kubectl_reads_each_scalar_as_we_do(namespace):
@@ -152,7 +157,11 @@ def test_a_job_at_the_limits_is_admitted(namespace):
 
 def test_a_job_that_is_older_than_a_rule_can_still_be_updated(namespace):
     """Under a group of its own, since the other tests share the CRD."""
-    text = json.dumps(definition()).replace("qdp-encode.dev", "earlier.example.com").replace('"qej"', '"old"')
+    text = (
+        json.dumps(definition(ENCODE))
+        .replace("qdp-encode.dev", "earlier.example.com")
+        .replace('"qej"', '"old"')
+    )
     text = text.replace("qdpencodejob", "oldjob").replace("QdpEncodeJob", "OldJob")
     lenient = json.loads(
         text, object_hook=lambda o: {k: v for k, v in o.items() if k != "x-kubernetes-validations"}
@@ -195,13 +204,76 @@ def test_only_suspend_may_change(namespace):
             namespace.kubectl("patch", "qej", "a", "--type=merge", "-p", json.dumps({"spec": edit}))
 
 
-def test_every_field_is_explained(namespace):
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"rows": None}, "spec.rows: Required value"),
+        ({"encoding": {"method": "angle"}}, 'unknown field "spec.encoding"'),
+        ({"rows": "out/train"}, "must be s3://bucket/key, or an absolute path"),
+        ({"columns": "gs://data/train"}, "must be s3://bucket/key, or an absolute path"),
+        ({"rows": "/train"}, "a local path must be under the mountPath"),
+        ({"columns": "/train"}, "a local path must be under the mountPath"),
+        (
+            {
+                "output": {"uri": "/a/out"},
+                "volumes": [{"claimName": "a", "mountPath": "/a", "readOnly": True}],
+            },
+            "the mountPath of a writable volume",
+        ),
+        ({"output": {"uri": "s3://data/rows"}}, "a place of its own"),
+        ({"columns": "s3://data/out"}, "a place of its own"),
+        ({"output": {"uri": "s3://data/out", "shardSize": "65Gi"}}, "between 1 byte and 64Gi"),
+        ({"kernel": {"type": "rbf"}}, 'supported values: "fidelity", "gaussian"'),
+        ({"kernel": {"gamma": 0.5}}, "only the gaussian kernel has it"),
+        ({"kernel": {"type": "gaussian", "gamma": 0}}, "should be greater than 0"),
+        ({"kernel": {"type": "gaussian", "shots": 5}}, "takes its shots from its inputs"),
+        ({"kernel": {"type": "gaussian", "precision": "single"}}, "always taken in double precision"),
+        ({"kernel": {"shots": 0}}, "spec.kernel.shots"),
+        ({"simulator": {"maxBond": 5000}}, "spec.simulator.maxBond"),
+        ({"workers": [{"name": "a", "device": "cuda"}]}, "need 1 or more gpus"),
+        ({"workers": [{"name": "head"}], "queueName": "q"}, "Kueue reserves the names"),
+    ],
+)
+def test_the_api_server_refuses_a_kernel_job_that_the_operator_would(namespace, fields, message):
+    with pytest.raises(KubectlError, match=re.escape(message)):
+        namespace.kubectl("create", "-f-", document=document(KERNEL_BASE | fields, KERNEL))
+    assert isinstance(read_spec(KERNEL_BASE | fields, KERNEL), str)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"kernel": {"type": "gaussian", "gamma": 1e-9, "precision": "double"}, "columns": "s3://data/rows"},
+        {"kernel": {"shots": 1000, "seed": 2**53, "precision": "single"}, "simulator": {"type": "mps"}},
+        {"columns": "/a/train", "volumes": [{"claimName": "a", "mountPath": "/a", "readOnly": True}]},
+    ],
+)
+def test_a_kernel_job_is_admitted_as_written(namespace, fields):
+    stored = namespace.kernels.submit("a", KERNEL_BASE | fields)["spec"]
+    assert (stored, read_spec(stored, KERNEL)) == (KERNEL_BASE | fields, KERNEL.spec.parse(stored))
+
+
+def test_only_suspend_may_change_in_a_kernel_job(namespace):
+    assert namespace.kernels.submit("a", KERNEL_BASE)["status"] == {"observedGeneration": -1}
+    namespace.kernels.suspend("a", True)
+    for edit in (
+        {"rows": "s3://data/b"},
+        {"columns": "s3://data/b"},
+        {"kernel": {"shots": 5}},
+        {"image": "a"},
+    ):
+        with pytest.raises(KubectlError, match=rf"spec\.{next(iter(edit))}: .*under a new name"):
+            namespace.kubectl("patch", "qkj", "a", "--type=merge", "-p", json.dumps({"spec": edit}))
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_every_field_is_explained(namespace, kind):
     def undescribed(schema, path):
         for name, field in schema.get("items", schema).get("properties", {}).items():
             yield from (
                 [f"{path}.{name}"] if "description" not in field else undescribed(field, f"{path}.{name}")
             )
 
-    root = definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+    root = definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     assert [*undescribed(root["spec"], "spec"), *undescribed(root["status"], "status")] == []
-    assert "The most bytes in a shard" in namespace.kubectl("explain", "qej.spec.output.shardSize")
+    assert "The most bytes in a" in namespace.kubectl("explain", f"{kind.short_name}.spec.output.shardSize")

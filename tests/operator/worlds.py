@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from qdp.format.reports import ManifestSummary, Report
 from qdp.spec.job import JobSpec
+from qdp.spec.kernel import KernelJobSpec
 from qdp_operator.names import JobRef
 from qdp_operator.settings import Settings
 
@@ -26,6 +27,11 @@ def job_spec(**fields):
         "output": {"uri": "s3://data/out"},
     }
     return JobSpec.parse(base | fields)
+
+
+def kernel_spec(**fields):
+    base = {"rows": "s3://data/test", "columns": "s3://data/train", "output": {"uri": "s3://data/out"}}
+    return KernelJobSpec.parse(base | fields)
 
 
 def report(exit_status, message="", *, submission_id="id", manifest=None):

@@ -14,6 +14,7 @@ import yaml
 
 import qdp
 from qdp.cli import main
+from qdp.spec.kernel import KernelJobSpec
 
 ROOT = Path(__file__).parents[2]
 PINNED = ROOT / "tests/data/surface.txt"
@@ -77,6 +78,20 @@ JOBS = {
         "preprocess": {"from": "s3://data/train/"},
         "encoding": {"method": "pennylane-angle", "rotation": "ry"},
     },
+}
+KERNEL_JOBS = {
+    "a kernel's defaults": {},
+    "a kernel's defaults spelt out": {
+        "columns": "/rows/",
+        "kernel": {"type": "fidelity", "seed": 0, "precision": "double"},
+        "output": {"uri": "/out", "shardSize": "32Mi"},
+    },
+    "a kernel with shots": {
+        "columns": "s3://data/train/",
+        "kernel": {"shots": 100, "seed": 7},
+        "simulator": {"maxBond": 8},
+    },
+    "a gaussian kernel": {"kernel": {"type": "gaussian", "gamma": 0.5}},
 }
 
 
@@ -167,10 +182,11 @@ def _crd():
             yield from walk(name, part)
 
     for crd in yaml.safe_load_all((ROOT / "manifests/crd/crd.yaml").read_text()):
+        names = crd["spec"]["names"]
+        for name in (names["plural"], *names["shortNames"], *names["categories"]):
+            yield f"crd {names['kind']} answers to {name}"
         for version in crd["spec"]["versions"]:
-            yield from walk(
-                f"{crd['spec']['names']['kind']}/{version['name']}", version["schema"]["openAPIV3Schema"]
-            )
+            yield from walk(f"{names['kind']}/{version['name']}", version["schema"]["openAPIV3Schema"])
 
 
 def _chart(path="", values=None):
@@ -184,6 +200,9 @@ def _chart(path="", values=None):
 def _identities():
     for name, job in JOBS.items():
         spec = qdp.JobSpec.parse({"input": {"uri": "/in"}, "output": {"uri": "/out"}} | job)
+        yield f"identity of {name}: {json.dumps(spec.identity(), sort_keys=True)}"
+    for name, job in KERNEL_JOBS.items():
+        spec = KernelJobSpec.parse({"rows": "/rows", "output": {"uri": "/out"}} | job)
         yield f"identity of {name}: {json.dumps(spec.identity(), sort_keys=True)}"
 
 

@@ -1,6 +1,7 @@
 """The operator as a process with only the rights that we ship, and a namespace to try it in."""
 
 import contextlib
+import copy
 import json
 import os
 import ssl
@@ -12,12 +13,14 @@ from pathlib import Path
 import urllib3
 
 from qdp_operator import names
+from qdp_operator.kinds import ENCODE, KERNEL
 from tests.rig.jobs import ROOT
 from tests.rig.minio import CREDENTIALS
 from tests.rig.processes import eventually, free_ports, listening, running
 
 GROUPS = {
     "qdpencodejobs": "apis/qdp-encode.dev/v1alpha1",
+    "qdpkerneljobs": "apis/qdp-encode.dev/v1alpha1",
     "rayjobs": "apis/ray.io/v1",
     "networkpolicies": "apis/networking.k8s.io/v1",
 }
@@ -32,7 +35,7 @@ class Namespace:
     """An administrator's view. There is no KubeRay or kubelet here, so tests write the statuses that those would."""
 
     def __init__(self, plane, name, create=True):
-        self.plane, self.name = plane, name
+        self.plane, self.name, self.kind = plane, name, ENCODE
         self._http = urllib3.PoolManager(
             ssl_context=ssl.create_default_context(cafile=plane.certificate), maxsize=8
         )
@@ -44,6 +47,13 @@ class Namespace:
             "-f-",
             document={"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}},
         )
+
+    @property
+    def kernels(self):
+        """The same namespace, in which a job's name means a kernel job."""
+        view = copy.copy(self)
+        view.kind = KERNEL
+        return view
 
     def kubectl(self, *arguments, **options):
         return self.plane.kubectl("-n", self.name, *arguments, **options)
@@ -70,11 +80,17 @@ class Namespace:
         )
 
     def submit(self, name, spec):
-        header = {"apiVersion": "qdp-encode.dev/v1alpha1", "kind": "QdpEncodeJob"}
-        return self.call("POST", "qdpencodejobs", header | {"metadata": {"name": name}, "spec": spec})
+        header = {"apiVersion": "qdp-encode.dev/v1alpha1", "kind": self.kind.name}
+        return self.call("POST", self.kind.plural, header | {"metadata": {"name": name}, "spec": spec})
+
+    def job(self, name):
+        return self.call("GET", f"{self.kind.plural}/{name}")
+
+    def suspend(self, name, suspend):
+        return self.call("PATCH", f"{self.kind.plural}/{name}", {"spec": {"suspend": suspend}})
 
     def status(self, name):
-        return self.call("GET", f"qdpencodejobs/{name}")["status"]
+        return self.job(name)["status"]
 
     def reaches(self, name, reason, seconds=60, **fields):
         wanted = {"reason": reason, **fields}

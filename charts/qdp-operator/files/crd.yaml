@@ -13,6 +13,8 @@ spec:
     singular: qdpencodejob
     shortNames:
     - qej
+    categories:
+    - qdp
   versions:
   - name: v1alpha1
     served: true
@@ -1245,6 +1247,11 @@ spec:
                     minimum: 0
                     type: integer
                     format: int64
+                  columns:
+                    minimum: 0
+                    type: integer
+                    description: Columns, where the output is a kernel matrix.
+                    format: int64
                   skippedRows:
                     description: Bad rows that were left out.
                     minimum: 0
@@ -1263,7 +1270,882 @@ spec:
                   truncation:
                     type: number
                     description: The most by which the truncation of matrix product states may have changed any
-                      measurement.
+                      value.
+                required:
+                - uri
+                - digest
+                - rows
+                - skippedRows
+                - shards
+                - bytes
+                type: object
+              conditions:
+                description: The phase, for kubectl wait and for GitOps tools.
+                items:
+                  description: One aspect of the job's state.
+                  properties:
+                    type:
+                      description: Complete, Failed, Finished, Suspended, Ready, Reconciling or Stalled.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      type: string
+                    reason:
+                      description: The job's reason.
+                      type: string
+                    message:
+                      description: The job's message.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                      format: int64
+                    lastTransitionTime:
+                      description: When it last began or ceased to hold.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+            type: object
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: qdpkerneljobs.qdp-encode.dev
+spec:
+  group: qdp-encode.dev
+  scope: Namespaced
+  names:
+    kind: QdpKernelJob
+    listKind: QdpKernelJobList
+    plural: qdpkerneljobs
+    singular: qdpkerneljob
+    shortNames:
+    - qkj
+    categories:
+    - qdp
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+      priority: 0
+    - name: Done
+      type: integer
+      jsonPath: .status.progress.shards
+      priority: 0
+    - name: Tiles
+      type: integer
+      jsonPath: .status.progress.totalShards
+      priority: 0
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Rows
+      type: string
+      jsonPath: .spec.rows
+      priority: 1
+    - name: Columns
+      type: string
+      jsonPath: .spec.columns
+      priority: 1
+    - name: Output
+      type: string
+      jsonPath: .spec.output.uri
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A kernel matrix to compute from the outputs of encode jobs.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which outputs to compare, where to put the matrix, and what to run it on.
+            properties:
+              rows:
+                description: The output of an encode job, whose rows are the matrix's rows. To predict, this is
+                  the test set.
+                maxLength: 1024
+                minLength: 1
+                type: string
+              columns:
+                maxLength: 1024
+                minLength: 1
+                type: string
+                description: The output whose rows are the matrix's columns. Without it, rows are compared with
+                  themselves.
+              kernel:
+                description: The function of two rows that the matrix holds.
+                properties:
+                  type:
+                    description: fidelity is |<a|b>|^2 of states or of stored features. gaussian is exp(-gamma |a
+                      - b|^2) of measurements.
+                    enum:
+                    - fidelity
+                    - gaussian
+                    type: string
+                  gamma:
+                    exclusiveMinimum: true
+                    type: number
+                    description: For gaussian. The default is 1.
+                    minimum: 0
+                  shots:
+                    maximum: 100000000
+                    minimum: 1
+                    type: integer
+                    description: Estimate each fidelity from this many shots. By default the values are exact.
+                    format: int64
+                  seed:
+                    description: A value's shots depend only on this and on the value's row and column.
+                    maximum: 9007199254740992
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  precision:
+                    description: Of the products of state vectors. single is faster, but leaves eigenvalues a little
+                      below 0.
+                    enum:
+                    - double
+                    - single
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - rule: '!has(self.gamma) || (has(self.type) && self.type == ''gaussian'')'
+                  message: 'only the gaussian kernel has it. Set type: gaussian, or leave it out'
+                  fieldPath: .gamma
+                - rule: '!has(self.shots) || !(has(self.type) && self.type == ''gaussian'')'
+                  message: a gaussian kernel takes its shots from its inputs. Set measure.shots there
+                  fieldPath: .shots
+                - rule: '!has(self.precision) || self.precision != ''single'' || !(has(self.type) && self.type ==
+                    ''gaussian'')'
+                  message: a gaussian kernel is always taken in double precision. Leave it out
+                  fieldPath: .precision
+              simulator:
+                description: How states are made from stored features. By default, as the job that stored the columns
+                  said.
+                properties:
+                  type:
+                    description: dense is the whole state vector or each observable's light cone, and mps is a matrix
+                      product state.
+                    enum:
+                    - auto
+                    - dense
+                    - mps
+                    type: string
+                  tolerance:
+                    description: The most by which the truncation of a matrix product state may change any number.
+                    maximum: 1
+                    minimum: 0
+                    type: number
+                  maxBond:
+                    description: The largest bond dimension. A row that needs a larger one to keep within the tolerance
+                      is a bad row.
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                    format: int64
+                type: object
+              output:
+                description: Where the matrix is stored.
+                properties:
+                  uri:
+                    description: A folder or s3://bucket/prefix that holds nothing but this job's output.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  shardSize:
+                    description: The most bytes in a tile of the matrix. A tile is smaller if its states are large
+                      or slow to compare.
+                    maxLength: 32
+                    pattern: ^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                    x-kubernetes-int-or-string: true
+                required:
+                - uri
+                type: object
+                x-kubernetes-validations:
+                - rule: '!has(self.uri) || self.uri.startsWith(''/'') || self.uri.matches(''^s3://[A-Za-z0-9][-A-Za-z0-9_.]{1,254}(/|$)'')'
+                  message: must be s3://bucket/key, or an absolute path under a volume
+                  fieldPath: .uri
+                - rule: '!has(self.shardSize) || (quantity(string(self.shardSize)).compareTo(quantity(''1'')) >=
+                    0 && quantity(string(self.shardSize)).compareTo(quantity(''64Gi'')) <= 0)'
+                  message: must be between 1 byte and 64Gi
+                  fieldPath: .shardSize
+              storage:
+                description: How to reach S3. Without it, the AWS defaults apply.
+                properties:
+                  endpoint:
+                    maxLength: 256
+                    pattern: ^https?://[-A-Za-z0-9_.:\[\]]+(/[-A-Za-z0-9_./]*)?$
+                    type: string
+                    description: The URL of an S3-compatible store such as MinIO.
+                  region:
+                    maxLength: 32
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: The buckets' region.
+                  secretName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, labelled qdp-encode.dev/storage=true.
+                type: object
+              shardRetries:
+                description: How often a shard is tried again when its worker is lost or the store is down. The
+                  waits double from 1 s.
+                maximum: 100
+                minimum: 0
+                type: integer
+                format: int64
+              shardTimeoutSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: A Ray worker that spends longer on a shard is replaced. By default it follows from
+                  the finished shards.
+                format: int64
+              workers:
+                description: Groups of worker pods. By default, one CPU pod.
+                items:
+                  description: Identical worker pods.
+                  properties:
+                    resources:
+                      description: Requests and limits.
+                      properties:
+                        requests:
+                          description: What the pod is guaranteed.
+                          maxProperties: 16
+                          type: object
+                          additionalProperties:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                        limits:
+                          description: What the pod may use.
+                          maxProperties: 16
+                          type: object
+                          additionalProperties:
+                            maxLength: 32
+                            minimum: 0
+                            pattern: ^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                            x-kubernetes-int-or-string: true
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                        message: ask for GPUs with a worker group's gpus. The head takes none
+                        fieldPath: .requests
+                      - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                        message: ask for GPUs with a worker group's gpus. The head takes none
+                        fieldPath: .limits
+                      - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
+                          || quantity(string(self.requests[name])).compareTo(quantity(string(self.limits[name])))
+                          <= 0)'
+                        message: a request cannot be more than its limit
+                        fieldPath: .requests
+                    nodeSelector:
+                      description: Labels that a node must have.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    tolerations:
+                      description: Taints that the pod tolerates.
+                      items:
+                        description: A taint that the pod tolerates.
+                        properties:
+                          key:
+                            type: string
+                            description: The taint's key; every key when absent.
+                          operator:
+                            enum:
+                            - Equal
+                            - Exists
+                            type: string
+                            description: How the key relates to the value.
+                          value:
+                            type: string
+                            description: The taint's value.
+                          effect:
+                            enum:
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                            description: The taint's effect; every effect when absent.
+                          tolerationSeconds:
+                            type: integer
+                            description: How long the pod stays on a node that gains a NoExecute taint.
+                            format: int64
+                        type: object
+                      type: array
+                    affinity:
+                      description: Node and pod affinity, as in a pod.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    runtimeClassName:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                      description: The container runtime, such as nvidia.
+                    priorityClassName:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                      description: The pod's scheduling priority.
+                    env:
+                      description: Further environment variables.
+                      items:
+                        description: An environment variable.
+                        properties:
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                          value:
+                            description: Its value, taken as plain text.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    labels:
+                      description: Further labels on the pod.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    annotations:
+                      description: Annotations on the pod.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    name:
+                      description: The group's name, unique within the job.
+                      maxLength: 20
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      description: The number of pods; with minReplicas, the most.
+                      maximum: 10000
+                      minimum: 1
+                      type: integer
+                      format: int64
+                    minReplicas:
+                      maximum: 10000
+                      minimum: 0
+                      type: integer
+                      description: 'Turns on autoscaling: start with this many pods and grow towards replicas.'
+                      format: int64
+                    gpus:
+                      description: GPUs in each pod. Each gets one actor; a pod with none gets one actor for all
+                        its cores.
+                      maximum: 64
+                      minimum: 0
+                      type: integer
+                      format: int64
+                    device:
+                      enum:
+                      - cpu
+                      - cuda
+                      type: string
+                      description: The engine. By default cuda where there are gpus, and otherwise cpu.
+                    acceleratorType:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                      description: The kind of GPU that the actors ask Ray for, such as H100. Choose nodes with
+                        nodeSelector.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - rule: '!has(self.minReplicas) || self.minReplicas <= (has(self.replicas) ? self.replicas : 1)'
+                    message: cannot be more than replicas
+                    fieldPath: .minReplicas
+                  - rule: (has(self.gpus) && self.gpus > 0) || !(has(self.acceleratorType) || (has(self.device)
+                      && self.device == 'cuda'))
+                    message: 'device: cuda and acceleratorType need 1 or more gpus'
+                    fieldPath: .gpus
+                maxItems: 16
+                type: array
+              head:
+                description: Size and placement of the Ray head's pod.
+                properties:
+                  resources:
+                    description: Requests and limits.
+                    properties:
+                      requests:
+                        description: What the pod is guaranteed.
+                        maxProperties: 16
+                        type: object
+                        additionalProperties:
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                      limits:
+                        description: What the pod may use.
+                        maxProperties: 16
+                        type: object
+                        additionalProperties:
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$
+                          x-kubernetes-int-or-string: true
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      message: ask for GPUs with a worker group's gpus. The head takes none
+                      fieldPath: .requests
+                    - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      message: ask for GPUs with a worker group's gpus. The head takes none
+                      fieldPath: .limits
+                    - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
+                        || quantity(string(self.requests[name])).compareTo(quantity(string(self.limits[name])))
+                        <= 0)'
+                      message: a request cannot be more than its limit
+                      fieldPath: .requests
+                  nodeSelector:
+                    description: Labels that a node must have.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  tolerations:
+                    description: Taints that the pod tolerates.
+                    items:
+                      description: A taint that the pod tolerates.
+                      properties:
+                        key:
+                          type: string
+                          description: The taint's key; every key when absent.
+                        operator:
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                          description: How the key relates to the value.
+                        value:
+                          type: string
+                          description: The taint's value.
+                        effect:
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                          description: The taint's effect; every effect when absent.
+                        tolerationSeconds:
+                          type: integer
+                          description: How long the pod stays on a node that gains a NoExecute taint.
+                          format: int64
+                      type: object
+                    type: array
+                  affinity:
+                    description: Node and pod affinity, as in a pod.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  runtimeClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: The container runtime, such as nvidia.
+                  priorityClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: The pod's scheduling priority.
+                  env:
+                    description: Further environment variables.
+                    items:
+                      description: An environment variable.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        value:
+                          description: Its value, taken as plain text.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    description: Further labels on the pod.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  annotations:
+                    description: Annotations on the pod.
+                    type: object
+                    additionalProperties:
+                      type: string
+                type: object
+              image:
+                maxLength: 512
+                pattern: ^[^\s]+$
+                type: string
+                description: The worker image. By default, the operator's choice.
+              imagePullSecrets:
+                description: Names of Secrets for pulling the image.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                type: array
+              serviceAccountName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+                description: The pods' service account, for a cloud identity in place of a Secret.
+              networkInterface:
+                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,14}$
+                type: string
+                description: The pods' interface whose address Ray takes, such as net1. By default, the pod's own
+                  address.
+              volumes:
+                description: Volume claims that hold the input or the output.
+                items:
+                  description: A persistent volume claim, mounted in the head and every worker.
+                  properties:
+                    claimName:
+                      description: The claim. With several nodes it must allow ReadWriteMany or ReadOnlyMany.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    mountPath:
+                      description: 'Where it is mounted: an absolute path with no slash at its end.'
+                      maxLength: 256
+                      pattern: ^(/[^/:]+)+$
+                      type: string
+                    readOnly:
+                      description: Mount it read-only.
+                      type: boolean
+                  required:
+                  - claimName
+                  - mountPath
+                  type: object
+                maxItems: 16
+                type: array
+              suspend:
+                description: Free the pods and keep the finished shards; set it back to resume. The only field that
+                  may change.
+                type: boolean
+              backoffLimit:
+                description: How many failed attempts are retried. Each retry resumes.
+                maximum: 100
+                minimum: 0
+                type: integer
+                format: int64
+              activeDeadlineSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: Fail the job this long after its first attempt starts. Resuming after a suspend restarts
+                  the clock.
+                format: int64
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Delete the RayJob this long after the job ends. The job and its output stay.
+                format: int64
+              queueName:
+                maxLength: 63
+                pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                type: string
+                description: The Kueue LocalQueue to wait in.
+              queuePriorityClass:
+                maxLength: 63
+                pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                type: string
+                description: The Kueue WorkloadPriorityClass.
+            required:
+            - rows
+            - output
+            type: object
+            x-kubernetes-validations:
+            - rule: '!has(self.rows) || self.rows.startsWith(''/'') || self.rows.matches(''^s3://[A-Za-z0-9][-A-Za-z0-9_.]{1,254}(/|$)'')'
+              message: must be s3://bucket/key, or an absolute path under a volume
+              fieldPath: .rows
+            - rule: '!has(self.columns) || self.columns.startsWith(''/'') || self.columns.matches(''^s3://[A-Za-z0-9][-A-Za-z0-9_.]{1,254}(/|$)'')'
+              message: must be s3://bucket/key, or an absolute path under a volume
+              fieldPath: .columns
+            - rule: '!self.rows.startsWith(''/'') || (has(self.volumes) && self.volumes.exists(v, (self.rows + ''/'').startsWith(v.mountPath
+                + ''/'')))'
+              message: a local path must be under the mountPath of a volume
+              fieldPath: .rows
+            - rule: '!has(self.columns) || !self.columns.startsWith(''/'') || (has(self.volumes) && self.volumes.exists(v,
+                (self.columns + ''/'').startsWith(v.mountPath + ''/'')))'
+              message: a local path must be under the mountPath of a volume
+              fieldPath: .columns
+            - rule: '!self.output.uri.startsWith(''/'') || (has(self.volumes) && self.volumes.exists(v, (self.output.uri
+                + ''/'').startsWith(v.mountPath + ''/'') && !(has(v.readOnly) && v.readOnly)))'
+              message: a local path must be under the mountPath of a writable volume
+              fieldPath: .output.uri
+            - rule: self.output.uri != self.rows && (!has(self.columns) || self.output.uri != self.columns)
+              message: the matrix needs a place of its own, apart from rows and columns
+              fieldPath: .output.uri
+            - rule: '!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))'
+              message: two groups have the same name
+              fieldPath: .workers
+            - rule: '!has(self.queueName) || !has(self.workers) || self.workers.all(group, !has(group.minReplicas))'
+              message: 'Kueue does not admit autoscaling jobs: remove it or minReplicas'
+              fieldPath: .queueName
+            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || size(self.workers) <= 6
+              message: Kueue admits at most 6 worker groups
+              fieldPath: .workers
+              optionalOldSelf: true
+            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || self.workers.all(group,
+                !(group.name in ["head", "submitter"]))
+              message: Kueue reserves the names head and submitter. Rename the group
+              fieldPath: .workers
+              optionalOldSelf: true
+            - rule: has(self.rows) == has(oldSelf.rows) && (!has(self.rows) || self.rows == oldSelf.rows)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .rows
+            - rule: has(self.columns) == has(oldSelf.columns) && (!has(self.columns) || self.columns == oldSelf.columns)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .columns
+            - rule: has(self.kernel) == has(oldSelf.kernel) && (!has(self.kernel) || self.kernel == oldSelf.kernel)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .kernel
+            - rule: has(self.simulator) == has(oldSelf.simulator) && (!has(self.simulator) || self.simulator ==
+                oldSelf.simulator)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .simulator
+            - rule: has(self.output) == has(oldSelf.output) && (!has(self.output) || self.output == oldSelf.output)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .output
+            - rule: has(self.storage) == has(oldSelf.storage) && (!has(self.storage) || self.storage == oldSelf.storage)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .storage
+            - rule: has(self.shardRetries) == has(oldSelf.shardRetries) && (!has(self.shardRetries) || self.shardRetries
+                == oldSelf.shardRetries)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .shardRetries
+            - rule: has(self.shardTimeoutSeconds) == has(oldSelf.shardTimeoutSeconds) && (!has(self.shardTimeoutSeconds)
+                || self.shardTimeoutSeconds == oldSelf.shardTimeoutSeconds)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .shardTimeoutSeconds
+            - rule: has(self.workers) == has(oldSelf.workers) && (!has(self.workers) || self.workers == oldSelf.workers)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .workers
+            - rule: has(self.head) == has(oldSelf.head) && (!has(self.head) || self.head == oldSelf.head)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .head
+            - rule: has(self.image) == has(oldSelf.image) && (!has(self.image) || self.image == oldSelf.image)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .image
+            - rule: has(self.imagePullSecrets) == has(oldSelf.imagePullSecrets) && (!has(self.imagePullSecrets)
+                || self.imagePullSecrets == oldSelf.imagePullSecrets)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .imagePullSecrets
+            - rule: has(self.serviceAccountName) == has(oldSelf.serviceAccountName) && (!has(self.serviceAccountName)
+                || self.serviceAccountName == oldSelf.serviceAccountName)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .serviceAccountName
+            - rule: has(self.networkInterface) == has(oldSelf.networkInterface) && (!has(self.networkInterface)
+                || self.networkInterface == oldSelf.networkInterface)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .networkInterface
+            - rule: has(self.volumes) == has(oldSelf.volumes) && (!has(self.volumes) || self.volumes == oldSelf.volumes)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .volumes
+            - rule: has(self.backoffLimit) == has(oldSelf.backoffLimit) && (!has(self.backoffLimit) || self.backoffLimit
+                == oldSelf.backoffLimit)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .backoffLimit
+            - rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds)
+                || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .activeDeadlineSeconds
+            - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
+                || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .ttlSecondsAfterFinished
+            - rule: has(self.queueName) == has(oldSelf.queueName) && (!has(self.queueName) || self.queueName ==
+                oldSelf.queueName)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .queueName
+            - rule: has(self.queuePriorityClass) == has(oldSelf.queuePriorityClass) && (!has(self.queuePriorityClass)
+                || self.queuePriorityClass == oldSelf.queuePriorityClass)
+              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
+              fieldPath: .queuePriorityClass
+          status:
+            description: What has become of the job. Once it is Succeeded or Failed, only observedGeneration changes.
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+                description: Pending, Running, Suspended, Succeeded or Failed.
+              reason:
+                type: string
+                description: Why, in one word.
+              message:
+                type: string
+                description: Why, in full.
+              observedGeneration:
+                description: The generation that this describes; -1 until the operator has seen the job.
+                type: integer
+                format: int64
+              attempt:
+                description: The number of the latest attempt. Each is a RayJob of its own.
+                type: integer
+                format: int64
+              retries:
+                description: Failed attempts that were counted against backoffLimit and tried again.
+                type: integer
+                format: int64
+              lastFailure:
+                type: string
+                description: Why the latest failed attempt failed.
+              nextAttemptTime:
+                format: date-time
+                type: string
+                description: The earliest time for the next attempt.
+              rayJob:
+                type: string
+                description: The current attempt's RayJob.
+              rayJobUid:
+                type: string
+                description: Its UID, once it has been seen.
+              image:
+                type: string
+                description: The worker image, pinned at the first attempt.
+              storeRecoveryTime:
+                format: date-time
+                type: string
+                description: When the store last came back from an outage during the current attempt.
+              uncheckedManifest:
+                type: boolean
+                description: The output was already committed, from an input that only the driver can compare.
+              progress:
+                description: How far a job has come.
+                properties:
+                  totalShards:
+                    description: Shards in the plan.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  totalRows:
+                    description: Rows in the input.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  shards:
+                    description: Shards that are done.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  rows:
+                    description: Input rows that are done, the skipped ones too.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  bytesPerSecond:
+                    description: The rate of results written, in the current run.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  warning:
+                    type: string
+                    description: What the job's owner should know, such as that its GPUs are idle.
+                required:
+                - totalShards
+                - totalRows
+                type: object
+              startTime:
+                format: date-time
+                type: string
+                description: When the job started, or last resumed. activeDeadlineSeconds counts from here.
+              completionTime:
+                format: date-time
+                type: string
+                description: When the job succeeded or failed.
+              manifest:
+                description: The committed manifest.
+                properties:
+                  uri:
+                    description: Where it is.
+                    type: string
+                  digest:
+                    description: The SHA-256 of its stored bytes.
+                    type: string
+                  rows:
+                    description: Rows in the output.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  columns:
+                    minimum: 0
+                    type: integer
+                    description: Columns, where the output is a kernel matrix.
+                    format: int64
+                  skippedRows:
+                    description: Bad rows that were left out.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  shards:
+                    description: Shards in the output.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  bytes:
+                    description: The size of all .npy files.
+                    minimum: 0
+                    type: integer
+                    format: int64
+                  truncation:
+                    type: number
+                    description: The most by which the truncation of matrix product states may have changed any
+                      value.
                 required:
                 - uri
                 - digest

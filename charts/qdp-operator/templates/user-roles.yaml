@@ -8,7 +8,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [qdp-encode.dev]
-    resources: [qdpencodejobs]
+    resources: [qdpencodejobs, qdpkerneljobs]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,5 +19,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [qdp-encode.dev]
-    resources: [qdpencodejobs, qdpencodejobs/status]
+    resources: [qdpencodejobs, qdpencodejobs/status, qdpkerneljobs, qdpkerneljobs/status]
     verbs: [get, list, watch]

@@ -13,9 +13,9 @@ from qdp.errors import QdpError
 from qdp.pods.heartbeat import HeartbeatWriter
 from qdp.pods.submitter import result_line
 from qdp.runner.driver import Driver
-from qdp.spec.handover import VARIABLE, Actors, Handover
+from qdp.spec.handover import INPUT_NOTICE, VARIABLE, Actors, Handover
 from qdp.storage import Connection
-from qdp.tasks.encode import EncodeTask
+from qdp.tasks.jobs import task_for
 
 
 def main() -> int:
@@ -34,12 +34,18 @@ def main() -> int:
 
 
 def _run(handover: Handover) -> None:
+    awaited: str | None = None
+
+    def on_wait(notice: str | None) -> None:
+        nonlocal awaited
+        awaited = notice and f"{INPUT_NOTICE} {notice}"
+
     # The endpoint is the spec's and no other, since that is where the operator looks.
-    driver = Driver(task := EncodeTask(handover.spec, Connection.of(handover.spec)))
+    driver = Driver(task := task_for(handover.spec, Connection.of(handover.spec), on_wait))
     if not driver.finished():
         # Pods may take hours to be scheduled. The operator shows why, and keeps the deadline.
         pool = RayPool("auto", groups=[_group(actors) for actors in handover.actors], patience=math.inf)
-        with HeartbeatWriter(task.store, handover.run_id, lambda: pool.notice) as heartbeat:
+        with HeartbeatWriter(task.store, handover.run_id, lambda: awaited or pool.notice) as heartbeat:
             driver.run(pool, heartbeat.update)
 
 

@@ -20,7 +20,7 @@ from qdp.errors import QdpError, printable
 from qdp.format.committed import Committed
 from qdp.format.reports import ManifestSummary, Report
 from qdp.spec.handover import DRIVER_COMMAND, VARIABLE, Handover
-from qdp.spec.job import JobSpec
+from qdp.spec.job_file import AnySpec
 from qdp.storage import Connection, open_store
 
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
@@ -41,7 +41,7 @@ class Submitter:
         )
         self._report = partial(Report, submission_id=submission_id, outcome="exited")
 
-    def run(self, entrypoint: str, spec: JobSpec) -> Report:
+    def run(self, entrypoint: str, spec: AnySpec) -> Report:
         submitted, answered, lost = False, time.monotonic(), partial(self._report, outcome="head-lost")
         while True:
             try:
@@ -62,7 +62,7 @@ class Submitter:
                     return lost(message=f"No answer from the Ray head for {self._patience:g} s: {error}")
             time.sleep(self._poll)
 
-    def _conclude(self, job: dict[str, Any], spec: JobSpec) -> Report:
+    def _conclude(self, job: dict[str, Any], spec: AnySpec) -> Report:
         # The cluster is about to go, so this pod's log is the only place where the driver's will last.
         log = (self._request("GET", f"{self._job}/logs") or {}).get("logs", "")
         print(*map(printable, log[-_LOG_TAIL:].splitlines()), sep="\n", flush=True)
@@ -75,7 +75,7 @@ class Submitter:
             status, message = 1, f"The driver ended without a result ({detail}, exit status {status})."
         return self._report(exit_status=status or 1, message=message)
 
-    def _read_back(self, spec: JobSpec) -> Report:
+    def _read_back(self, spec: AnySpec) -> Report:
         @tenacity.retry(
             stop=tenacity.stop_after_attempt(5), wait=tenacity.wait_incrementing(0, self._poll), reraise=True
         )

@@ -1,9 +1,14 @@
 """How the operator hands a job to its pods. A running job may outlive an upgrade, so these names are kept."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from qdp.spec.job import EncodeFields, JobSpec
+from pydantic import field_validator
+
+from qdp.spec.job import JobSpec
+from qdp.spec.job_file import AnySpec
+from qdp.spec.kernel import KernelJobSpec
 from qdp.spec.model import Model
+from qdp.spec.run import RunSettings
 
 #: The environment variable that holds a Handover as JSON.
 VARIABLE = "QDP_HANDOVER"
@@ -11,8 +16,10 @@ VARIABLE = "QDP_HANDOVER"
 MAX_BYTES = 120_000
 #: The variable in which a worker finds what is known of its Kubernetes node's labels, as a JSON object.
 NODE_LABELS_VARIABLE = "QDP_NODE_LABELS"
-#: The fields of a job that the driver needs. The others only shape pods.
-FIELDS = (*EncodeFields.model_fields, "storage", "shard_retries", "shard_timeout_seconds")
+#: A heartbeat's notice starts with this while the driver waits for an input, and not for workers.
+INPUT_NOTICE = "The pods are idle."
+#: The fields of a job that only shape its pods, and that the driver does not need.
+_POD_FIELDS = RunSettings.model_fields.keys() - {"storage", "shard_retries", "shard_timeout_seconds"}
 DRIVER_COMMAND = ("python", "-m", "qdp.pods.driver")
 SUBMITTER_COMMAND = ("python", "-m", "qdp.pods.submitter")
 
@@ -30,8 +37,22 @@ class Actors(Model):
 
 
 class Handover(Model):
-    #: With FIELDS alone.
-    spec: JobSpec
+    """No field names the job's kind. A job keeps its first image, whose model refuses a field that is newer."""
+
+    spec: AnySpec
     actors: list[Actors]
     #: Names the heartbeat. Absent where the operator could not read it.
     run_id: str | None = None
+
+    @classmethod
+    def of(cls, spec: AnySpec, actors: list[Actors], run_id: str | None) -> Self:
+        needed = {name: value for name, value in spec if name not in _POD_FIELDS}
+        return cls(spec=type(spec)(**needed), actors=actors, run_id=run_id)
+
+    @field_validator("spec", mode="before")
+    @classmethod
+    def _parse_by_kind(cls, spec: object) -> object:
+        """Left to the union, a fault would be reported along with all that the other kind lacks."""
+        if not isinstance(spec, dict):
+            return spec
+        return KernelJobSpec.parse(spec) if "rows" in spec else JobSpec.parse(spec)

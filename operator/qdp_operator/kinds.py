@@ -1,0 +1,53 @@
+"""The two kinds of job, and the places that a spec of either kind names."""
+
+from dataclasses import dataclass
+
+from qdp.spec.job import KIND, Job, JobSpec
+from qdp.spec.job_file import AnySpec
+from qdp.spec.kernel import KERNEL_KIND, KernelJob, KernelJobSpec
+from qdp.spec.storage import InputStorage
+from qdp.spec.uri import S3
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    short_name: str
+    document: type[Job | KernelJob]
+    spec: type[AnySpec]
+
+
+ENCODE = Kind(KIND, "qdpencodejobs", "qej", Job, JobSpec)
+KERNEL = Kind(KERNEL_KIND, "qdpkerneljobs", "qkj", KernelJob, KernelJobSpec)
+KINDS = {kind.name: kind for kind in (ENCODE, KERNEL)}
+
+
+def upstream_outputs(spec: AnySpec) -> dict[str, str]:
+    """The outputs of other jobs that this job reads, by the field that names each."""
+    if isinstance(spec, KernelJobSpec):
+        return spec.inputs
+    return {"preprocess.from": spec.preprocess.source} if spec.preprocess.source else {}
+
+
+def places(spec: AnySpec) -> dict[str, str]:
+    """Every URI in the spec, by its field."""
+    if isinstance(spec, KernelJobSpec):
+        return spec.inputs | {"output.uri": spec.output.uri}
+    named = {
+        "input.uri": spec.input.uri,
+        "preprocess.from": spec.preprocess.source,
+        "encoding.qasmUri": spec.encoding.qasm_uri,
+        "output.uri": spec.output.uri,
+    }
+    return {field: uri for field, uri in named.items() if uri}
+
+
+def input_storage(spec: AnySpec) -> InputStorage | None:
+    """Only an encode job's input can have a store of its own."""
+    return spec.input.storage if isinstance(spec, JobSpec) else None
+
+
+def can_read(spec: AnySpec, output_uri: str) -> bool:
+    """Whether the operator has the means to read an output that the job writes or reads."""
+    return bool(spec.storage.secret_name) and output_uri.startswith(S3)
