@@ -45,6 +45,27 @@ def test_the_measuring_page_runs(tmp_path, monkeypatch):
     assert shapes == 4
 
 
+def test_the_kernel_pages_run(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    jobs, kernels, stored = (
+        (ROOT / f"docs/{name}.md").read_text() for name in ("kernel-jobs", "kernels", "format")
+    )
+    for command in re.search(r"```sh\n(.*?)```", jobs, re.S)[1].splitlines():
+        cli(*command.split()[1:])
+    names, results = {}, []
+    for line in "".join(re.findall(r"```python\n(.*?)```", jobs + kernels, re.S)).splitlines():
+        if said := re.search(r"# (.*)", line):
+            value = eval(line, names)
+            results.append((str(value.shape) if np.ndim(value) else f"{value:.3f}", said[1]))
+        else:
+            exec(line, names)
+    assert [got == said for got, said in results] == [True] * 5
+    opening, tiles = re.findall(r"```python\n(.*?)```", stored, re.S)
+    exec(opening.replace("out/digits", "out/svm/predict").partition("for line")[0] + tiles, names)
+    np.testing.assert_array_equal(names["matrix"], names["predict"])
+
+
 def test_the_circuits_page_says_what_happens(tmp_path):
     page, names = (ROOT / "docs/circuits.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)

@@ -120,6 +120,9 @@ class Process:
             value, [bytes(a) if type(a) is memoryview else a for a in arguments]
         )
 
+    def read_into(self, *arguments):
+        self._call(self._simulation.store.read_into, arguments)
+
     def delete(self, keys):
         for key in keys:
             self._call(self._simulation.store.delete, [[key]])

@@ -11,7 +11,19 @@ import qdp
 from qdp.errors import OutputError
 from qdp.format import commit, keys
 from qdp.storage import open_store
-from tests.rig.jobs import ROOT, cli, committed, encoded, features, job, problems, put, save, snapshot
+from tests.rig.jobs import (
+    ROOT,
+    cli,
+    committed,
+    encoded,
+    features,
+    job,
+    kernel_job,
+    problems,
+    put,
+    save,
+    snapshot,
+)
 
 STORED = ROOT / "tests/data/format-2"
 Z = {"observables": ["Z"]}
@@ -36,6 +48,27 @@ def test_a_stored_output_of_format_2_still_opens():
         [*ds.rows()["_truncation"].to_numpy(), ds.manifest.truncation], [0, 0.1, np.pi - 3, np.pi - 3]
     )
     assert (ds.to_arrow()["id"].to_pylist(), ds.skipped()["_row"].to_pylist()) == (["a", "c", "e"], [1, 3])
+
+
+def test_a_stored_kernel_matrix_still_opens():
+    """Never regenerate this folder. Its states are RY(x)|0>, and its input is gone."""
+    stored, x = ROOT / "tests/data/format-2-kernel", np.array([0, 0.5, 1, 2, 3])
+    assert (problems(stored), qdp.open(stored).manifest.shard_count) == ([], 3)
+    assert_allclose(qdp.open(stored)[:], np.cos((x[:, None] - x) / 2) ** 2, atol=1e-15)
+
+
+def test_a_kernel_matrix_follows_its_schemas(source, tmp_path):
+    jsonschema = pytest.importorskip("jsonschema")
+    qdp.run(kernel_job(encoded(source, tmp_path / "rows"), tmp_path / "K", tile=6))
+    output = committed(tmp_path / "K")
+    tile = keys.receipt(output.manifest.plan.path.partition("/")[0], 1)
+    for kind, key in {
+        "manifest": output.key,
+        "kernelplan": output.manifest.plan.path,
+        "tilereceipt": tile,
+    }.items():
+        schema = json.loads((ROOT / f"schemas/{kind}.v2.json").read_text())
+        jsonschema.validate(json.loads(output.store.read(key, 1 << 20)), schema)
 
 
 def test_only_what_the_first_release_cannot_read_is_in_format_2(source, tmp_path):

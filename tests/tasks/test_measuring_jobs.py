@@ -117,6 +117,7 @@ def test_truncation_is_recorded_and_a_row_past_the_tolerance_is_bad(tmp_path):
     assert_array_equal(ds.rows()["_truncation"], bounds)
     assert (0 < ds.manifest.truncation == bounds.max() <= 1e-6, problems(ds.uri)) == (True, [])
     assert f"Truncation changed no value by more than {bounds.max():.2g}." in cli("inspect", ds.uri).stdout
+    assert_array_equal(ds.encode(x[:9], return_truncation=True)[1], bounds)
     with pytest.raises(InputError, match="row 1: its matrix product state"):
         ds.encode(x[8:10])
 
@@ -244,11 +245,11 @@ def test_flags(tmp_path):
         tmp_path / "b",
         *flags,
         "--probabilities",
-        "1,0",
+        "1",
+        "--probabilities",
+        "0",
         "--simulator",
-        "mps",
-        "--simulator",
-        "maxBond=2",
+        "mps,maxBond=2",
     )
     a, b = (json.loads(cli("inspect", "--json", tmp_path / name).stdout)["spec"] for name in "ab")
     assert a["measure"] == {"observables": ["X", "Y", "Z0 Z1"], "shots": 9, "seed": 2}

@@ -92,7 +92,9 @@ class Driver:
     def _check_large_writes(self, plan: AnyPlan, pending: list[int]) -> None:
         """Whether a shard is sent in parts depends on the workers' memory, unless it is very small or very large."""
         largest = max(map(plan.shard_bytes, pending), default=0)
-        if not self._store.uri.startswith(S3) or largest <= LEAST_BUFFER:
+        if (
+            plan.kernel or not self._store.uri.startswith(S3) or largest <= LEAST_BUFFER
+        ):  # A tile is one request.
             return
         try:
             self._output.check_store(store_check.check_multipart)

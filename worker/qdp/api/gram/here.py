@@ -42,9 +42,7 @@ def compute(
 
     def fill(tile: Tile, values: Values, mirror: Values | None) -> None:
         nonlocal done, truncation
-        truncation, done = max(truncation, comparison.fill(tile, values)), done + tile.values
-        if mirror is not None:
-            comparison.transpose(values, mirror)
+        truncation, done = max(truncation, comparison.fill(tile, values, mirror)), done + tile.values
         on_progress(done, shape[0] * shape[1])
 
     if path and not psd:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from qdp import arrays, dataset
 from qdp.api.arguments import features_of, parse_encoding
+from qdp.api.measurements import measure
 from qdp.bad_rows import first_faults
 from qdp.dataset.handoff import check_states
 from qdp.devices import CPU
@@ -73,8 +74,6 @@ def from_features(
         if bad := made.bad_rows(rows := features_of(matrix, made, CPU)):
             raise InputError(f"{name}: {arrays.bad_row_error(given[name], bad)}")
         if observables is not None:
-            from qdp.api.measurements import measure
-
             rows = measure(rows, encoding, observables, dtype="float64", simulator=simulator.model_dump())
         exact = rows.astype(np.result_type(rows, np.float64), copy=False)
         sides.append(_of_array(name, "features" if observables is None else "measurements", exact, made))

@@ -1,18 +1,20 @@
 """Comparing vectors by matrix products: fidelities of state vectors, and Gaussians of measurements."""
 
 import abc
-import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from qdp.devices import Array, Device
+from qdp.engines.cpu.matrices import square_overlaps
 from qdp.engines.threads import THIS_THREAD, Threads
+from qdp.format.tiles import bands_of
 from qdp.results.pairs.base import Comparer, Values
 
-#: The rows and columns of one product. On a CPU, the results stay in its cache while they are squared.
-PIECE = {"cpu": (128, 512), "cuda": (2048, 4096)}
+#: The rows and columns of one product: on the diagonal, and at most.
+PIECE = {"cpu": (64, 1024), "cuda": (1024, 4096)}
 #: The numbers that are converted at a time.
 _CHUNK = {"cpu": 1 << 15, "cuda": 1 << 23}
 
@@ -33,28 +35,40 @@ class Vectors:
 
 class _ByProducts(Comparer[Vectors]):
     def compare(self, left: Vectors, right: Vectors, out: Values, device: Device, threads: Threads) -> None:
-        height, width = PIECE[device.kind]
-        pieces = [
-            (slice(row, row + height), slice(column, column + width))
-            for row in range(0, len(left), height)
-            for column in range(row if left is right else 0, len(right), width)
-        ]
+        threads, (least, most) = _threads_for(device, threads), PIECE[device.kind]
+        # Larger products are faster, as long as there are enough of them for the threads.
+        size = max(least, min(most, math.isqrt(out.size // (4 * threads.count - 3))))
+        pieces = list(_pieces(range(len(left)), None if left is right else range(len(right)), least, size))
 
         def task(start: int, stop: int) -> None:
-            for rows, columns in itertools.islice(pieces, start, stop):
+            for rows, columns in pieces[start:stop]:
                 a, b = [part[rows] for part in left.parts], [part[columns] for part in right.parts]
-                out[rows, columns] = device.fetch(self._values(a, b, device.xp))
+                self._write(a, b, out[rows, columns], device)
 
-        _threads_for(device, threads).spans(task, len(pieces), 1)
+        threads.spans(task, len(pieces), 1)
 
     @abc.abstractmethod
-    def _values(self, a: list[Array], b: list[Array], xp: Any) -> Array: ...
+    def _write(self, a: list[Array], b: list[Array], out: Values, device: Device) -> None: ...
+
+
+def _pieces(rows: range, columns: range | None, least: int, most: int) -> Iterator[tuple[slice, slice]]:
+    """Rectangles that cover the pairs. Without `columns`, they grow smaller towards the diagonal and end there."""
+    if columns is None and len(rows) > least:
+        top, bottom = bands_of(rows, 2)
+        for half in ((top, bottom), (top, None), (bottom, None)):
+            yield from _pieces(*half, least, most)
+        return
+    down, across = (bands_of(side, -(-len(side) // most)) for side in (rows, columns or rows))
+    yield from ((slice(a.start, a.stop), slice(b.start, b.stop)) for a in down for b in across)
 
 
 class Fidelity(_ByProducts):
     """The states are normalised in the precision of the products. Only then is a diagonal of 1 the true one.
 
-    A complex state x + iy is held as x, y and x + y, so that an overlap takes three real products and not four.
+    An overlap of complex states takes three real products and not four. Each amplitude is held as its projections
+    on the axes at 0 and +-60 degrees, and conjugation swaps the last two. If p, q and r are the products along those
+    axes and w is a cube root of 1, the overlap is (4/3) (p + w q + w^2 r), whose squared modulus is
+    (8/9) ((p - q)^2 + (q - r)^2 + (r - p)^2).
     """
 
     def __init__(self, is_real: bool, precision: str) -> None:
@@ -70,29 +84,29 @@ class Fidelity(_ByProducts):
             if not self._is_real and some.dtype.kind != "c":
                 some = some.astype(np.result_type(some.dtype, np.complex64))
             numbers = some.view(some.real.dtype).astype(np.float64, copy=False)
-            numbers = numbers * (1 / xp.sqrt(xp.einsum("ij,ij->i", numbers, numbers)))[:, None]
+            scales = (1 / xp.sqrt(xp.einsum("ij,ij->i", numbers, numbers)))[:, None]
             if self._is_real:
-                own[0][...] = numbers
-            else:
-                own[0][...], own[1][...] = numbers[:, ::2], numbers[:, 1::2]
-                xp.add(own[0], own[1], out=own[2])
+                xp.multiply(numbers, scales, out=own[0])
+                return
+            along, across = numbers[:, ::2] * (scales / 2), numbers[:, 1::2] * (scales * (3**0.5 / 2))
+            xp.add(along, along, out=own[0])
+            xp.add(along, across, out=own[1])
+            xp.subtract(along, across, out=own[2])
 
         _threads_for(device, threads).spans(task, len(states), max(1, _CHUNK[device.kind] // states.shape[1]))
         return Vectors(parts)
 
-    def _values(self, a: list[Array], b: list[Array], xp: Any) -> Array:
-        real = a[0] @ b[0].T
+    def _write(self, a: list[Array], b: list[Array], out: Values, device: Device) -> None:
+        p = a[0] @ b[0].T
         if self._is_real:
-            real *= real
-            return real
-        of_imaginary, imaginary = a[1] @ b[1].T, (a[0] - a[1]) @ b[2].T
-        imaginary -= real
-        imaginary += of_imaginary
-        real += of_imaginary
-        real *= real
-        imaginary *= imaginary
-        real += imaginary
-        return real
+            p *= p
+            out[:] = device.fetch(p)
+            return
+        q, r = a[1] @ b[2].T, a[2] @ b[1].T
+        if device.kind == "cpu":
+            square_overlaps(p, q, r, out)
+        else:
+            out[:] = device.fetch(((p - q) ** 2 + (q - r) ** 2 + (r - p) ** 2) * (8 / 9))
 
 
 class Gaussian(_ByProducts):
@@ -105,13 +119,13 @@ class Gaussian(_ByProducts):
         exact = np.array(rows, np.float64, order="C")
         return Vectors((device.put(exact), device.put(np.vecdot(exact, exact))))
 
-    def _values(self, a: list[Array], b: list[Array], xp: Any) -> Array:
+    def _write(self, a: list[Array], b: list[Array], out: Values, device: Device) -> None:
         exponent = (2 * a[0]) @ b[0].T
         exponent -= a[1][:, None]
         exponent -= b[1]
         with np.errstate(over="ignore", under="ignore"):
             exponent *= self._gamma
-            return xp.exp(exponent, out=exponent)
+            out[:] = device.fetch(device.xp.exp(exponent, out=exponent))
 
 
 def _threads_for(device: Device, threads: Threads) -> Threads:

@@ -10,6 +10,8 @@ import numpy as np
 from qdp import machine
 from qdp.bad_rows import bad_rows_error
 from qdp.devices import CPU, Device
+from qdp.engines.cpu.matrices import settle
+from qdp.engines.cpu.shots import draw_fidelities
 from qdp.engines.threads import Threads, one_blas_thread
 from qdp.errors import CapacityError, InputError, printable
 from qdp.format.plan import Simulation
@@ -25,7 +27,7 @@ from qdp.tasks.kernel.sides import Side
 #: What the blocks in host memory may take together, unless two of them are larger.
 HOST_BLOCKS_BYTES = 384 << 20
 MOST_BLOCK_BYTES = 8 << 30
-#: Rows are finished and transposed this many at a time, which keeps them in the cache.
+#: The rows that a thread finishes at a time.
 _STRIP = 64
 
 
@@ -61,47 +63,31 @@ class Comparison:
         self._held: OrderedDict[tuple[int, range], Held] = OrderedDict()
         self._turn = threading.Lock()
 
-    def fill(self, tile: Tile, out: Values, check_running: Callable[[], None] = lambda: None) -> float:
-        """Write a tile's values. Returns the most by which truncation may have changed any."""
+    def fill(
+        self, tile: Tile, out: Values, mirror: Values | None, check_running: Callable[[], None] = lambda: None
+    ) -> float:
+        """Write a tile's values, and their transpose if it is mirrored. Returns their bound on truncation."""
         down, across = (bands_of(band, -(-len(band) // self._block_rows)) for band in tile[:2])
         is_diagonal, truncation = self._is_square and not tile.is_mirrored, 0.0
         with self._turn, self._device.use(), one_blas_thread():
-            for rows, columns, is_mirrored in tiles_of(down, None if is_diagonal else across):
+            for rows, columns, _ in tiles_of(down, None if is_diagonal else across):
                 check_running()
                 left, right = self._block(self._rows, rows), self._block(self._columns, columns)
-                places = _within(tile.rows, rows), _within(tile.columns, columns)
-                self._comparer.compare(left, right, out[places], self._device, self._threads)
-                self._finish(out[places], rows, columns, left is right)
-                if is_mirrored:
-                    self.transpose(out[places], out[places[::-1]])
+                values = out[_within(tile.rows, rows), _within(tile.columns, columns)]
+                self._comparer.compare(left, right, values, self._device, self._threads)
                 truncation = max(truncation, left.truncation + right.truncation)
                 del left, right  # Or they would stay in memory while the next are made.
+            self._finish(tile, out, out if is_diagonal else out[:0] if mirror is None else mirror)
         return truncation + self._inherited
 
-    def transpose(self, values: Values, out: Values) -> None:
-        def task(start: int, stop: int) -> None:
-            out[:, start:stop] = values[start:stop].T
-
-        self._threads.spans(task, len(values), _STRIP)
-
-    def _finish(self, values: Values, rows: range, columns: range, is_diagonal: bool) -> None:
-        """Rounding may have left a value above 1. A diagonal block becomes exactly symmetric, with a diagonal of 1."""
-        shots, seed = self._kernel.shots, self._kernel.seed
+    def _finish(self, tile: Tile, values: Values, mirror: Values) -> None:
+        """Rounding may have left a value above 1. A symmetric matrix becomes exactly so, with a diagonal of 1."""
+        shots, seed, column = self._kernel.shots, self._kernel.seed, tile.columns.start
 
         def task(start: int, stop: int) -> None:
-            first = start if is_diagonal else 0
-            strip = values[start:stop, first:]
-            if is_diagonal:
-                strip[:, : len(strip)] = np.triu(strip[:, : len(strip)], 1)
-            np.minimum(strip, 1, out=strip)
             if shots:
-                from qdp.engines.cpu.shots import draw_fidelities
-
-                draw_fidelities(strip, shots, seed, rows[start], columns[first], self._is_square)
-            if is_diagonal:
-                corner = strip[:, : len(strip)]
-                corner += corner.T + np.eye(len(strip))
-                values[stop:, start:stop] = strip[:, len(strip) :].T
+                draw_fidelities(values[start:stop], shots, seed, tile.rows[start], column, self._is_square)
+            settle(values, mirror, start, stop, mirror is values)
 
         self._threads.spans(task, len(values), _STRIP)
 

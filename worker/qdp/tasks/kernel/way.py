@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from qdp.format.plan import Simulation
+from qdp.results import costs
 from qdp.results.pairs.base import Comparer
+from qdp.results.pairs.choice import choose_way, wide_comparer
 from qdp.results.pairs.vectors import Fidelity, Gaussian
 from qdp.spec.kernel import Kernel
 from qdp.spec.measure import Simulator
@@ -24,8 +26,6 @@ def choose(kernel: Kernel, simulator: Simulator, rows: Side, columns: Side) -> S
         reason, time = f"a row has {rows.width:,}", 3 + rows.width // 25
         return Simulation(way="measurements", reason=reason, nanoseconds=time, memory=8 * rows.width + 8)
     if rows.holds == columns.holds == "features" and columns.feature_map:
-        from qdp.results.pairs.choice import choose_way
-
         sample = range(min(columns.count, _SAMPLE_ROWS))
         return choose_way(columns.feature_map, columns.width, simulator, lambda: columns.read(sample))
     time = 3 + int(0.12 * 2**rows.qubits)
@@ -39,18 +39,12 @@ def comparer_for(
         return Gaussian(kernel.gamma or 1.0)
     if simulation.way == "state":
         return Fidelity(rows.is_real and columns.is_real, kernel.precision)
-    from qdp.results.pairs.choice import wide_comparer
-
     assert columns.feature_map
     return wide_comparer(columns.feature_map, columns.width, simulation, simulator)
 
 
 def pair_nanoseconds(kernel: Kernel, simulation: Simulation) -> float:
-    if not kernel.shots:
-        return max(1, simulation.nanoseconds)
-    from qdp.results import costs  # It loads Numba, which stored states need only for shots.
-
-    return simulation.nanoseconds + costs.of_shots(kernel.shots, 1, 0)
+    return max(1, simulation.nanoseconds + costs.of_shots(kernel.shots, 1, 0))
 
 
 def band_rows(kernel: Kernel, simulation: Simulation) -> int:

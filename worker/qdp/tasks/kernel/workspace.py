@@ -105,11 +105,11 @@ class TilesWorkspace:
         try:
             with timings.of("compare"), as_input():
                 values = for_values.values(*shape)
-                truncation = self._comparison.fill(tile, values, self._context.check_running)
+                turned = for_mirror.values(*shape[::-1]) if tile.is_mirrored else None
+                truncation = self._comparison.fill(tile, values, turned, self._context.check_running)
             with timings.of("write"):
                 stored = for_values.write(self._store, f"{stem}.npy", values)
-                if tile.is_mirrored:
-                    self._comparison.transpose(values, turned := for_mirror.values(*shape[::-1]))
+                if turned is not None:
                     mirror = for_mirror.write(self._store, f"{stem}.mirror.npy", turned)
         finally:
             self._buffers.put(buffers)
