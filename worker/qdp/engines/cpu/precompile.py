@@ -4,11 +4,15 @@ import itertools
 
 import numpy as np
 
+from qdp.circuits.chain import chain_for_fidelities
 from qdp.circuits.gates import GateSequence
 from qdp.circuits.readout import Readout
 from qdp.engines.cpu import CpuEngine
 from qdp.engines.cpu.matrices import settle, square_overlaps
 from qdp.engines.cpu.shots import draw, draw_fidelities
+from qdp.engines.mps import fidelities, groups
+from qdp.engines.mps.sites import sites_of
+from qdp.engines.threads import THIS_THREAD
 from qdp.maps import feature_map
 from qdp.maps.circuit import Circuit
 from qdp.maps.recipes import WholeState
@@ -44,6 +48,11 @@ def main() -> None:
     settle(tile, tile[:0], 0, 2, False)
     for dtype, out in itertools.product(("f4", "f8"), (tile, tile[:, :2])):
         square_overlaps(*np.zeros((3, *out.shape), dtype), out)
+    # Two kernels make and compare all matrix product states with small bonds.
+    chain = chain_for_fidelities(GateSequence(1, 0, []))
+    if sites := sites_of(chain):
+        states = groups.uncut(chain, sites, np.ones((2, 0)), THIS_THREAD)
+        fidelities.fill(states, states, np.empty((2, 2)), THIS_THREAD)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The fidelities of every pair of matrix product states. Each pair of groups is one task for a thread."""
+"""The fidelities of every pair of matrix product states. One thread takes a whole pair of groups."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,19 @@ from qdp.engines.mps.groups import Bundled, Group
 from qdp.engines.mps.state import Complex, Floats
 from qdp.engines.threads import Threads
 
-#: The tasks that a thread takes at a time are few enough to keep all threads busy to the end.
+#: With this many spans of work for each thread, all are busy until nearly the end.
 _SPANS_A_THREAD = 64
 
 
 def fill(left: Sequence[Group], right: Sequence[Group], out: Floats, threads: Threads) -> None:
     """If `left is right`, only the values above the diagonal are sure to be written."""
-    is_same = left is right
-    pairs = [(a, b) for k, a in enumerate(left) for b in right[k if is_same else 0 :]]
+    is_same, pairs = left is right, len(left) * len(right)
 
     def task(start: int, stop: int) -> None:
-        for a, b in pairs[start:stop]:
-            if a is b and len(a.rows) == 1:
+        for pair in range(start, stop):
+            i, j = divmod(pair, len(right))
+            a, b = left[i], right[j]
+            if (is_same and j < i) or (a is b and len(a.rows) == 1):
                 continue
             values = _of_groups(a, b)
             _put(out, a.rows, b.rows, values)
@@ -29,7 +30,7 @@ def fill(left: Sequence[Group], right: Sequence[Group], out: Floats, threads: Th
             if is_same and a is not b and a.rows[-1] > b.rows[0]:
                 _put(out, b.rows, a.rows, values.T)
 
-    threads.spans(task, len(pairs), -(-len(pairs) // (_SPANS_A_THREAD * threads.count)))
+    threads.spans(task, pairs, -(-pairs // (_SPANS_A_THREAD * threads.count)))
 
 
 def _put(out: Floats, rows: NDArray[np.intp], columns: NDArray[np.intp], values: Floats) -> None:
@@ -52,5 +53,5 @@ def _of_groups(a: Group, b: Group) -> Floats:
             if site % overlaps.FLUSH_SITES == overlaps.FLUSH_SITES - 1:
                 parts = environments.view(np.float64)
                 parts[abs(parts) < overlaps.NEGLIGIBLE] = 0
-        values: Floats = abs(environments[:, :, 0, 0]) ** 2
+        values = abs(environments[:, :, 0, 0]) ** 2
     return np.where(values < np.finfo(np.float64).smallest_normal, 0, values)

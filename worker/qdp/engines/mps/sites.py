@@ -27,6 +27,8 @@ def _fixed(name: str) -> Factor:
 #: These take the two values along an axis to |0> and |1>. They act last on every state, and change no fidelity.
 _TO_Z = {"X": _fixed("h"), "Y": _fixed("sx")}
 _IDENTITY = _fixed("id")
+#: Keys will not make a bond small if more steps than this cross it.
+_MOST_CROSSINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ def sites_of(chain: Chain) -> Sites | None:
     crossings = np.zeros(chain.qubits + 1)
     for step in chain.steps:
         crossings[step.first + 1 : step.last + 1] += 1
-    if crossings.max() > FREE_BOND:  # Far too many, whatever the keys save.
+    if crossings.max() > _MOST_CROSSINGS:
         return None
     keyed, axes = _keyed_steps(chain)
     plain = 2**crossings
