@@ -14,7 +14,7 @@ __all__ = ["RawKernel", "asarray", "asnumpy", "cuda", "empty", "from_dlpack", "m
 __version__ = "14.0.0+emulated"
 
 _FUNCTIONS = """
-    abs add all any arange arctan2 argmax ascontiguousarray clip concatenate copyto cos einsum exp flatnonzero floor
+    abs add all any arange arctan2 argmax ascontiguousarray clip concatenate copyto cos exp flatnonzero floor
     full isfinite isinf isnan multiply ones rint shares_memory sin sqrt stack subtract take where zeros
 """
 globals().update({name: _arrays.on_device(getattr(np, name)) for name in _FUNCTIONS.split()})

@@ -84,7 +84,7 @@ class Fidelity(_ByProducts):
             if not self._is_real and some.dtype.kind != "c":
                 some = some.astype(np.result_type(some.dtype, np.complex64))
             numbers = some.view(some.real.dtype).astype(np.float64, copy=False)
-            scales = (1 / xp.sqrt(xp.einsum("ij,ij->i", numbers, numbers)))[:, None]
+            scales = (1 / xp.sqrt((numbers * numbers).sum(axis=1)))[:, None]
             if self._is_real:
                 xp.multiply(numbers, scales, out=own[0])
                 return
