@@ -94,7 +94,7 @@ def test_bonds_that_are_still_growing_when_the_trial_ends(monkeypatch):
 
 def test_dense_says_why_it_cannot():
     with pytest.raises(
-        SpecError, match=r"dense cannot do this job.*the light cone of one observable has 100\."
+        SpecError, match=r"dense cannot do this job.*the light cone of one observable has more than 30\."
     ):
         choose(ring(100, 1), type="dense")
 

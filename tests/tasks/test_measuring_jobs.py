@@ -19,7 +19,7 @@ from qdp.runner.retry import Deadline
 from qdp.spec.job import JobSpec
 from qdp.tasks.encode import EncodeTask
 from tests.circuits.reference import local_sequence
-from tests.rig.jobs import STEPS, cli, committed, encoded, features, job, job_file, problems, save
+from tests.rig.jobs import ROOT, STEPS, cli, committed, encoded, features, job, job_file, problems, save
 from tests.rig.sample_circuit import QASM, X
 
 XYZ = {"observables": ["X", "Y", "Z"]}
@@ -141,7 +141,9 @@ def test_plan_says_which_way_and_why(wide, tmp_path):
         return done.stdout + done.stderr
 
     said = plan(encoding=LINEAR, workers=[{"name": "a", "gpus": 1}])
-    assert re.search(r"way +light cones, exact: \d+ cones of at most \d qubits", said)
+    assert re.search(
+        r"way +light cones, exact: all that is measured lies in \d+ cones of at most \d qubits", said
+    )
     assert ("X, Y, Z (120 columns); no shots" in said, "idle" in said) == (True, False)
     said = plan(encoding=LINEAR, simulator={"type": "mps"}, workers=[{"name": "a", "gpus": 1}])
     assert "matrix product states, truncated by at most 1e-06: no row needs a bond larger than 4" in said
@@ -284,3 +286,14 @@ def test_features_for_more_than_30_qubits(wide, tmp_path, method, caplog):
     for read in (lambda: ds[0], lambda: ds.encode(WIDE), lambda: ds.batches(5), lambda: qdp.kernel(ds)):
         with pytest.raises(SpecError, match=r"features for 40 qubits.*to_arrow"):
             read()
+
+
+def test_a_map_whose_bonds_are_large_and_still_growing_is_refused_by_the_plan(tmp_path):
+    """The first digit's bond is about 100 when the trial ends, and passes 256 only after a minute of work."""
+    fields = {
+        "features": ["pixel_*"],
+        "steps": [{"type": "minmax"}],
+        "measure": {"observables": ["X", "Y", "Z"]},
+    }
+    with pytest.raises(SpecError, match="was still growing"):
+        encoded(ROOT / "examples/digits.parquet", tmp_path / "out", "qiskit-zz", **fields)

@@ -69,7 +69,7 @@ class _Watch:
             return self.reached
         bond = self._sizes.argmax()
         is_sure = (
-            2 * self.reached >= self._max_bond or FREE_BOND < self._sizes[bond] == 2 ** self._doublings[bond]
+            4 * self.reached >= self._max_bond or FREE_BOND < self._sizes[bond] == 2 ** self._doublings[bond]
         )
         return self._trend() if is_sure else min(self._trend(), self._max_bond)
 

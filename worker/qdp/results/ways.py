@@ -127,7 +127,7 @@ class Ways:
             obstacle = self._obstacle_to_cones()
         if not obstacle and (cost := sum(map(self._cone_cost, cones := self._cones))) < self._state_cost:
             widest = max(len(cone.qubits) for cone in cones)
-            reason = f"{counted(len(cones), 'cone')} of at most {counted(widest, 'qubit')} hold all that is measured"
+            reason = f"all that is measured lies in {counted(len(cones), 'cone')} of at most {counted(widest, 'qubit')}"
             return Simulation(
                 way="cones", reason=reason, nanoseconds=int(cost), memory=item_size << widest
             ), ""
@@ -175,7 +175,7 @@ class Ways:
             found.append(cone)
             gates, cost = gates + len(cone.gates), cost + self._cone_cost(cone)
             if len(cone.qubits) > MAX_QUBITS:
-                return f"the light cone of one observable has {len(cone.qubits):,}"
+                return f"the light cone of one observable has more than {MAX_QUBITS}"
             if gates > _MOST_CONE_GATES:
                 return f"the light cones have more than {_MOST_CONE_GATES:,} gates in all"
             if cost > 4 * self._state_cost:  # Merging seldom saves more than that.

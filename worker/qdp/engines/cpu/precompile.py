@@ -47,7 +47,7 @@ def main() -> None:
     draw_fidelities(tile := np.zeros((2, 3)), 1, 0, 0, 0, False)
     settle(tile, tile[:0], 0, 2, False)
     for dtype, out in itertools.product(("f4", "f8"), (tile, tile[:, :2])):
-        square_overlaps(*np.zeros((3, *out.shape), dtype), out)
+        square_overlaps(product := np.zeros(out.shape, dtype), product, product, out)
     # Two kernels make and compare all matrix product states with small bonds.
     chain = chain_for_fidelities(GateSequence(1, 0, []))
     if sites := sites_of(chain):
