@@ -10,13 +10,14 @@ DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 GPU_VENV := .venv-cuda$(CUDA)
 FLOORS_VENV := .venv-floors
+KERNEL_PEERS_VENV := .venv-kernel-peers
 
 export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-floors test-gpu test-released test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
-.PHONY: images push kind lint format bench bench-circuits bench-gpu bench-scale bench-hosts schemas lock lock-floors
+.PHONY: images push kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
 demo: $(VENV)/.demo
@@ -32,6 +33,7 @@ FLOORS_TESTS += $(addprefix tests/inputs/test_,csv.py parquet.py late_rows.py te
 FLOORS_TESTS += $(addprefix tests/inputs/test_columns.py::test_,images_become_grey_and_may_be_scaled an_images_shape_follows_its_orientation)
 FLOORS_TESTS += tests/engines/test_mps.py tests/format/test_snapshots.py::test_a_stored_output_of_format_2_still_opens
 FLOORS_TESTS += $(addprefix tests/api/test_measure.py::test_,columns_keep_the_order_given shots_follow_the_seed_and_the_rows_number)
+FLOORS_TESTS += tests/api/test_sklearn.py
 FLOORS_TESTS += tests/api/test_sparse.py tests/spec tests/storage/test_stores.py tests/api/test_kernel.py::test_the_command_draws_the_matrix_by_label
 # Numba's cache is kept apart, since each version of Numba discards the kernels that another has compiled.
 test-floors: $(FLOORS_VENV)/.floors
@@ -118,6 +120,9 @@ bench-circuits: $(VENV)/.dev
 	$(BIN)/uv pip install --quiet --python $(VENV) -r requirements/bench.txt
 	$(BIN)/python -m benchmarks.circuits $(ARGS)
 
+bench-kernels: $(VENV)/.dev $(KERNEL_PEERS_VENV)/.peers
+	$(BIN)/python -m benchmarks.matrices $(ARGS)
+
 bench-gpu: $(GPU_VENV)/.cuda$(CUDA)
 	$(GPU_VENV)/bin/uv pip install --quiet --python $(GPU_VENV) -c requirements/bench.txt qumat-qdp
 	$(GPU_VENV)/bin/qdp doctor --device cuda
@@ -140,9 +145,10 @@ schemas: $(VENV)/.dev
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 READERS := --extra hdf5 --extra images --extra sparse
 lock: lock-floors
-	$(COMPILE) --extra ray-data --extra serve --extra plot --extra operator $(READERS) --group test --group peers --group lint --group build -o requirements/dev.txt $(ARGS)
+	$(COMPILE) --extra ray-data --extra serve --extra plot --extra sklearn --extra operator $(READERS) --group test --group peers --group lint --group build -o requirements/dev.txt $(ARGS)
 	$(COMPILE) --extra ray -c requirements/dev.txt -o requirements/demo.txt $(ARGS)
 	$(filter-out pyproject.toml,$(COMPILE)) --group bench -c requirements/dev.txt -o requirements/bench.txt $(ARGS)
+	$(filter-out pyproject.toml,$(COMPILE)) requirements/kernel-peers.in -o requirements/kernel-peers.txt $(ARGS)
 	$(COMPILE) --extra cuda12 --group test -o requirements/cuda12.txt $(ARGS)
 	@# CuPy's [ctk] extra pins another cuBLAS than PyTorch does. PyTorch brings the toolkit that CuPy needs.
 	echo 'cupy-cuda13x>=14' | $(COMPILE) - --group test --group peers -c requirements/dev.txt -o requirements/cuda13.txt $(ARGS)
@@ -152,7 +158,7 @@ lock: lock-floors
 
 # Only wheels count, and the oldest releases have none for newer Pythons.
 lock-floors: $(BIN)/uv
-	$(filter-out --universal,$(COMPILE)) --python-platform linux --resolution lowest-direct --only-binary :all: --extra ray --extra plot $(READERS) --group floors -o requirements/floors.txt --upgrade
+	$(filter-out --universal,$(COMPILE)) --python-platform linux --resolution lowest-direct --only-binary :all: --extra ray --extra plot --extra sklearn $(READERS) --group floors -o requirements/floors.txt --upgrade
 
 %/bin/uv:
 	$(PYTHON) -m venv $*
@@ -173,3 +179,8 @@ $(FLOORS_VENV)/.floors: requirements/floors.txt pyproject.toml | $(FLOORS_VENV)/
 
 $(GPU_VENV)/.cuda$(CUDA): requirements/cuda$(CUDA).txt pyproject.toml | $(GPU_VENV)/bin/uv
 	$(install)
+
+# These peers cannot be installed beside the versions in requirements/dev.txt.
+$(KERNEL_PEERS_VENV)/.peers: requirements/kernel-peers.txt | $(KERNEL_PEERS_VENV)/bin/uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) -r $<
+	touch $@

@@ -220,6 +220,7 @@ def test_a_data_frames_faults_name_the_column(column, message):
         qdp.encode(pd.DataFrame({"a": [1, 2], "b": column}, index=["x", "y"]))
 
 
+@pytest.mark.filterwarnings("ignore:The tensor requires gradients")
 def test_a_tensor_of_any_kind_gives_a_tensor(torch):
     x = torch.tensor(X)
     forms = [x.clone().requires_grad_(), x.T.contiguous().T, x.bfloat16(), x.half(), x.long(), x.to_sparse()]

@@ -159,7 +159,7 @@ def test_the_order_of_a_source_survives_its_text_and_a_pickle():
         ({"observables": [3]}, "3 is not an observable"),
         ({"observables": ["X0 Z00"]}, "names a qubit twice"),
         ({"observables": ["X2"]}, "X2 is out of range. The map has 2 qubits, numbered from 0."),
-        ({"observables": []}, "observables: List should have at least 1 item"),
+        ({"observables": []}, "observables: the list needs at least 1 item"),
         ({"observables": ["X"] * 50_001}, "more than 100,000 columns"),
         ({"observables": "X", "probabilities": [0]}, "give exactly one of"),
         ({"probabilities": [1, 1]}, "a qubit is listed twice"),

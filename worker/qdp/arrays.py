@@ -4,14 +4,16 @@ PyTorch and pandas are looked up among the loaded modules: whoever holds one of 
 """
 
 import numbers
+import os
 import sys
-import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from qdp.advice import leaks
 from qdp.bad_rows import BadRows, Fault, bad_rows_error
+from qdp.calls import described, warn_caller
 from qdp.devices import CPU, Array, Device, Gpu, cuda
 from qdp.errors import InputError, SpecError, counted, printable
 
@@ -39,10 +41,12 @@ def as_array(x: Any) -> Array:
         array = _from_pandas(x)
     else:
         array = x.toarray() if is_sparse(x) else _from_sequence(x)
+    if not array.ndim and array.dtype.kind not in "biufc":
+        raise _not_rows(x)
     if array.ndim not in (1, 2):
+        advice = "Flatten each sample, as with x.reshape(len(x), -1)." if array.ndim else "Put it in a list."
         raise InputError(
-            f"x must be one row (1-D) or a batch of rows (2-D), but its shape is {array.shape}. "
-            "Flatten each sample, as with x.reshape(len(x), -1)."
+            f"x must be one row (1-D) or a batch of rows (2-D), but its shape is {array.shape}. {advice}"
         )
     _refuse_masked(x)
     if array.dtype.kind == "O":
@@ -74,7 +78,7 @@ def warn_of_labels(x: Any, array: Array) -> None:
     sample = array[: leaks.SAMPLE_ROWS].real
     values = {names[n]: sample[:, n].astype(float) for n in leaks.sampled(len(names))}
     if found := leaks.suspects(names, values, is_whole=len(sample) == len(array)):
-        warnings.warn(f"{found} If so, drop it from the frame. If not, pass x.to_numpy().", stacklevel=4)
+        warn_caller(f"{found} If so, drop it from the frame. If not, pass x.to_numpy().")
 
 
 def view(x: Any) -> Array:
@@ -95,9 +99,25 @@ def bad_row_error(x: Any, bad: BadRows) -> InputError:
     return bad_rows_error(bad, lambda n: repr(x.axes[-1].tolist()[n]), note)
 
 
+def _not_rows(x: Any) -> InputError:
+    advice = "Pass an array, a tensor, a DataFrame or lists of numbers."
+    if isinstance(x, str | bytes | os.PathLike):
+        advice = "Read a file into an array first, or encode it with qdp.run."
+    elif isinstance(x, Iterator):
+        advice = "Make a list of it first."
+    elif hasattr(x, "qubits") or hasattr(x, "num_qubits"):
+        advice = "The rows come first, and then the circuit."
+    return InputError(f"x must be one row (1-D) or a batch of rows (2-D), but it is {described(x)}. {advice}")
+
+
 def _plain_tensor(x: Any) -> Any:
     """A tensor that NumPy or CuPy can view: dense, with no gradient, lazy sign or type of PyTorch's own."""
     torch = sys.modules["torch"]
+    if x.requires_grad and torch.is_grad_enabled():
+        warn_caller(
+            "The tensor requires gradients, but none flow through qdp, so whatever made the tensor will not be "
+            "trained by way of this result. If that is intended, pass x.detach() or use torch.no_grad()."
+        )
     x = (x.dequantize() if x.is_quantized else x).detach().to_dense().resolve_conj().resolve_neg()
     if x.is_complex() and x.itemsize < 8:
         return x.to(torch.complex64)
@@ -120,9 +140,16 @@ def _from_pandas(x: Any) -> Array:
 
 def _from_sequence(x: Any) -> Array:
     try:
-        array = np.asarray(x)
+        array = _stacked(x)
+    except (TypeError, RuntimeError) as error:
+        if hasattr(x, "num_qubits"):
+            raise _not_rows(x) from None
+        raise InputError(f"x cannot be read as an array: {error!s:.300}") from None
     except ValueError as error:
-        widths = [len(row) if hasattr(row, "__len__") else 1 for row in x]
+        rows = x if isinstance(x, Iterable) else ()
+        widths = [
+            len(row) if hasattr(row, "__len__") and getattr(row, "ndim", None) != 0 else 1 for row in rows
+        ]
         for row, width in enumerate(widths):
             if width != widths[0]:
                 raise InputError(
@@ -131,6 +158,23 @@ def _from_sequence(x: Any) -> Array:
         raise InputError(f"x is not a matrix of numbers: {error}") from None
     # One string in a list turns every number into text, which would hide where it is.
     return np.asarray(x, object) if array.dtype.kind in "US" and isinstance(x, list | tuple) else array
+
+
+def _stacked(x: Any) -> Array:
+    try:
+        return np.asarray(x)
+    except (TypeError, RuntimeError):
+        # NumPy cannot read a tensor that requires gradients, or an array on a GPU, out of a list.
+        if not isinstance(x, list | tuple):
+            raise
+        return np.asarray([_item_on_host(item) for item in x])
+
+
+def _item_on_host(item: Any) -> Array:
+    if (device := device_of(item)).kind == "cpu" and not is_a(item, "torch", "Tensor"):
+        return _stacked(item)
+    with device.use():
+        return device.fetch(view(_plain_tensor(item) if is_a(item, "torch", "Tensor") else item))
 
 
 def _refuse_masked(x: Any) -> None:

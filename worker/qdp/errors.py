@@ -17,6 +17,10 @@ class SpecError(QdpError, ValueError):
     exit_status = 2
 
 
+class CallError(SpecError, TypeError):
+    """A call does not fit the function's signature, or has an argument of a type that it never takes."""
+
+
 class CapacityError(QdpError):
     """The job does not fit the memory or the disk that it was given."""
 
@@ -47,19 +51,60 @@ class ClusterError(QdpError):
     """Ray cannot be reached, or cannot supply workers."""
 
 
+class MissingExtraError(SpecError, ImportError):
+    """A package is needed that only one of the extras installs."""
+
+
 def missing_extra(task: str, package: str, extra: str) -> SpecError:
-    return SpecError(
+    return MissingExtraError(
         f"{task} needs {package}. Install qdp-encode with its `{extra}` extra: pip install '.[{extra}]'."
     )
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the `known` names, or lists them when none is near."""
-    names = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(wrong.lower(), names, n=3, cutoff=0.6)
-    if near:
-        return f"Did you mean {' or '.join(repr(names[name]) for name in near)}?"
-    return f"Choose from: {abridge(names.values(), 16)}."
+    """A sentence that offers the `known` names that may have been meant, or lists them all when none was."""
+    names = list(dict.fromkeys(known))
+    same = [name for name in names if _spelling(name) == _spelling(wrong)]
+    if near := same or _shortened(wrong, names) or _misspelt(wrong, names):
+        return f"Did you mean {' or '.join(map(repr, near[:3]))}?"
+    return f"Choose from: {abridge(names, 16)}." if names else "There is none to choose from."
+
+
+def _spelling(name: str) -> str:
+    """What is left without case, separators and a prefix for a count: `numQubits` and `n_qubits` are `qubits`."""
+    return re.sub("^(n|num)_|^num(?=[A-Z])|[-_ ]", "", name).lower()
+
+
+def _shortened(wrong: str, names: list[str]) -> list[str]:
+    """The few names of which `wrong` is the start or the last words: `amp` for `amplitude`, `bond` for `maxBond`."""
+    ending = words(wrong) if wrong.isalpha() else []
+    near = [
+        name
+        for name in names
+        if (len(wrong) > 2 and name.lower().startswith(wrong.lower()))
+        or (len(wrong) > 1 and ending and words(name)[-len(ending) :] == ending)
+    ]
+    return near if len(near) <= 3 else []
+
+
+def _misspelt(wrong: str, names: list[str]) -> list[str]:
+    """The nearest names, if they are one slip away, or one slip in four letters for a long name."""
+    given, spellings = _spelling(wrong), {_spelling(name): name for name in names}
+    slips = {near: _slips(given, near) for near in difflib.get_close_matches(given, spellings, n=8)}
+    fewest = min(slips.values(), default=0)
+    return [
+        spellings[near]
+        for near, count in slips.items()
+        if count == fewest <= max(1, len(near) // 4, len(given) // 4)
+    ]
+
+
+def _slips(first: str, second: str) -> int:
+    """How many letters are missing, extra, wrong or out of place."""
+    edits = [edit for edit in difflib.SequenceMatcher(a=first, b=second).get_opcodes() if edit[0] != "equal"]
+    count = sum(max(b - a, d - c) for _, a, b, c, d in edits)
+    is_moved = sorted(first) == sorted(second) and all(edit[0] != "replace" for edit in edits)
+    return count // 2 if is_moved else count
 
 
 def abridge(names: Iterable[str], limit: int = 6) -> str:

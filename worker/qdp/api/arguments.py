@@ -1,18 +1,80 @@
 """The arguments that `qdp.encode` and `qdp.measure` share: the encoding, the dtype and the rows."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from pydantic.alias_generators import to_camel
 
 from qdp.arrays import is_sparse
+from qdp.calls import described, keywords_of
 from qdp.devices import Array, Device
-from qdp.errors import InputError, SpecError, suggest
+from qdp.errors import InputError, SpecError, printable, suggest
 from qdp.maps import Circuit, FeatureMap, circuit_map
-from qdp.spec.encoding import Encoding
-from qdp.spec.methods import ITEM_SIZE
+from qdp.spec.encoding import OPTIONS, Encoding, plain
+from qdp.spec.methods import ITEM_SIZE, METHODS
 
 _DENSE_BATCH_CELLS = 1 << 20
+#: Arguments of one function that users try on another.
+_ELSEWHERE = {
+    **dict.fromkeys(
+        ("observables", "probabilities", "shots", "seed", "simulator"), "It is an argument of qdp.measure."
+    ),
+    **dict.fromkeys(
+        ("max_bond", "tolerance"), "It is a field of the simulator of qdp.measure or qdp.kernel."
+    ),
+    "bandwidth": "Multiply the features by it, as the estimators in qdp.sklearn do.",
+    "device": "The result is made on the device that holds x.",
+    "encoding": "This function calls it method.",
+    "out": "It is an argument of qdp.encode.",
+}
+
+
+def encoding_fields(
+    method: Any,
+    options: Mapping[str, Any],
+    function: Callable[..., Any] | None = None,
+    argument: str = "method",
+) -> dict[str, Any]:
+    """A call's name, Circuit or mapping, with the call's options, as the fields that `parse_encoding` takes.
+
+    For errors, `function` is the one that was called, and `argument` is its name for the method.
+    """
+    method = method.document() if isinstance(method, Encoding) else method
+    fields = dict(method) if isinstance(method, Mapping) else {"method": _method(method, argument)}
+    known = [*Encoding.model_fields, *map(to_camel, Encoding.model_fields)]
+    options = {name: value for name, value in options.items() if value is not None}
+    for name in (name for name in options if name not in known):
+        choices = [*(keywords_of(function) if function else ()), "qubits", *OPTIONS]
+        raise SpecError(f"{printable(name)}: unknown field. {_ELSEWHERE.get(name) or suggest(name, choices)}")
+    for name, value in options.items():
+        fields.pop(to_camel(name), None)
+        fields[name] = value
+    return {name: plain(value) for name, value in fields.items()}
+
+
+def _method(given: Any, argument: str) -> str | Circuit:
+    if isinstance(given, Circuit):
+        return given
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and given.endswith(".qasm")):
+        advice = "Read the file, and give its text to Circuit.from_qasm."
+    elif isinstance(given, str):
+        if ";" not in given:
+            return given
+        advice = "Make one with Circuit.from_qasm(text)."
+    elif hasattr(given, "num_qubits"):
+        advice = "Make one with Circuit.from_qiskit(circuit)."
+    elif callable(given) or type(given).__module__.startswith("pennylane"):
+        advice = (
+            "Make one with Circuit.from_pennylane(function, features), from a function that applies gates."
+        )
+    else:
+        advice = f"The names are {', '.join(METHODS)}."
+    raise SpecError(
+        f"{argument}: expected a method's name or a qdp.Circuit, got {described(given)}. {advice}"
+    )
 
 
 def parse_encoding(given: Encoding | Circuit | Mapping[str, Any]) -> tuple[Encoding, Circuit | None]:
@@ -42,9 +104,11 @@ def dense_batches(given: Any) -> Iterable[tuple[int, Array]]:
 def dtype_name(dtype: Any) -> str:
     name = str(dtype).removeprefix("torch.")
     if isinstance(dtype, type):
-        name = np.dtype(dtype).name
+        with contextlib.suppress(TypeError):
+            name = np.dtype(dtype).name
     if name not in ITEM_SIZE:
-        raise SpecError(f"dtype: {name!r} is not allowed. {suggest(name, ITEM_SIZE)}")
+        shown = repr(name) if name.isidentifier() else described(dtype)
+        raise SpecError(f"dtype: {shown} is not allowed. {suggest(name, ITEM_SIZE)}")
     return name
 
 

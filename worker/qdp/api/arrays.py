@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from qdp.api.arguments import dense_batches, dtype_name, features_of, parse_encoding
+from qdp.api.arguments import dense_batches, dtype_name, encoding_fields, features_of, parse_encoding
 from qdp.arrays import as_array, bad_row_error, device_of, is_a, is_sparse, view, warn_of_labels
 from qdp.bad_rows import BadRows, bad_rows_error
+from qdp.calls import explains_signature
 from qdp.devices import CPU, Array, Device, cuda
 from qdp.errors import InputError, SpecError
 from qdp.maps import Circuit, FeatureMap, check_has_states, map_for_rows
 from qdp.results.allocate import allocate
 from qdp.results.states import States
-from qdp.spec.encoding import Encoding, plain
+from qdp.spec.encoding import Encoding
 from qdp.spec.methods import ITEM_SIZE
 
 
+@explains_signature
 def encode(
     x: Any,
-    method: str | Circuit = "amplitude",
+    method: str | Circuit | Mapping[str, Any] = "amplitude",
     qubits: int | None = None,
     dtype: Any = "complex64",
     out: Any = None,
@@ -30,11 +32,10 @@ def encode(
     """The state of each row of `x`, shape (rows, 2^qubits); of a 1-D `x`, its one state.
 
     `x` is a NumPy or CuPy array, a PyTorch tensor, a pandas DataFrame or Series, a SciPy sparse matrix, or
-    nested lists. `method` is a name or a `qdp.Circuit`, and `options` are the method's, such as `reps=2`.
-    `out`, if given, is filled and returned. A bad row is an InputError.
+    nested lists. `method` is a name, a `qdp.Circuit` or a job's `encoding`, and `options` are the method's, such as
+    `reps=2`. `out`, if given, is filled and returned. A bad row is an InputError.
     """
-    given = {"method": method, "qubits": qubits, **options}
-    return ArrayEncoder({name: plain(value) for name, value in given.items()}, dtype).encode(x, out)
+    return ArrayEncoder(encoding_fields(method, {"qubits": qubits, **options}, encode), dtype).encode(x, out)
 
 
 class ArrayEncoder:
@@ -44,15 +45,15 @@ class ArrayEncoder:
         self, encoding: Encoding | Circuit | Mapping[str, Any], dtype: Any, device: Device = CPU
     ) -> None:
         """`device` is the one that `encode_batch` uses for a batch in host memory."""
-        self._encoding, self._circuit = parse_encoding(encoding)
-        if self._circuit:
-            check_has_states(self._circuit)
+        self.encoding, self.circuit = parse_encoding(encoding)
+        if self.circuit:
+            check_has_states(self.circuit)
         self._dtype, self._device = dtype_name(dtype), device
-        if fault := self._encoding.dtype_fault(self._dtype):
+        if fault := self.encoding.dtype_fault(self._dtype):
             raise SpecError(f"dtype: {fault}")
 
     def feature_map(self, width: int) -> FeatureMap:
-        return map_for_rows(self._circuit or self._encoding, width)
+        return map_for_rows(self.circuit or self.encoding, width)
 
     def encode(self, x: Any, out: Any = None, label: Callable[[Any], str] | None = None) -> Any:
         """`label` names a feature by its position, for the error of a bad row."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qdp.api.arguments import dense_batches, dtype_name, features_of, parse_encoding
+from qdp.api.arguments import dense_batches, dtype_name, encoding_fields, features_of, parse_encoding
 from qdp.arrays import as_array, bad_row_error, device_of, is_a, is_sparse, view, warn_of_labels
 from qdp.bad_rows import BadRows
+from qdp.calls import described, explains_signature
 from qdp.devices import Device
 from qdp.errors import SpecError
 from qdp.format.npy import Matrix
@@ -24,6 +25,7 @@ from qdp.spec.measure import Measure, Simulator
 from qdp.spec.methods import real_dtype
 
 
+@explains_signature
 def measure(
     x: Any,
     method: str | Circuit | Mapping[str, Any],
@@ -47,14 +49,8 @@ def measure(
     "dense" or "mps", or a mapping with `type`, `tolerance` and `max_bond`. If a matrix product state is truncated, a
     warning gives the bound on the error. With `return_truncation`, each row's bound is returned beside the values.
     """
-    if observables is None and probabilities is None:
-        raise SpecError('observables: name what to measure, such as ["X", "Y", "Z"], or give probabilities.')
-    fields = {"observables": _listed(observables), "probabilities": _listed(probabilities), "shots": shots}
-    wanted = Measure.parse(fields | {"seed": seed}, snake_case=True)
-    how = {"type": simulator} if isinstance(simulator, str) else simulator or {}
-    settings = Simulator.parse(how, at="simulator", snake_case=True)
-    given = {**(method if isinstance(method, Mapping) else {"method": method}), **options}
-    encoding, circuit = parse_encoding({name: plain(value) for name, value in given.items()})
+    wanted, settings = parse_measure(observables, probabilities, shots, seed), parse_simulator(simulator)
+    encoding, circuit = parse_encoding(encoding_fields(method, options, measure))
     dtype = real_dtype(dtype_name(dtype))
 
     with (device := device_of(x)).use():
@@ -89,10 +85,43 @@ def measure(
     return made
 
 
+def parse_measure(observables: Any, probabilities: Any, shots: Any, seed: Any) -> Measure:
+    if observables is None and probabilities is None:
+        raise SpecError('observables: name what to measure, such as ["X", "Y", "Z"], or give probabilities.')
+    _refuse_operators(observables)
+    if isinstance(shots, float) and shots.is_integer():  # As in shots=1e4.
+        shots = int(shots)
+    fields = {"observables": _listed(observables), "probabilities": _listed(probabilities), "shots": shots}
+    return Measure.parse(fields | {"seed": seed}, snake_case=True)
+
+
+def parse_simulator(given: Any) -> Simulator:
+    if not isinstance(given, str | Mapping | Simulator | None):
+        raise SpecError(
+            f'simulator: expected "auto", "dense", "mps" or a mapping with type, tolerance and max_bond, '
+            f"got {described(given)}."
+        )
+    fields = {"type": given} if isinstance(given, str) else given or {}
+    return Simulator.parse(fields, at="simulator", snake_case=True)
+
+
+def _refuse_operators(observables: Any) -> None:
+    """Some of Qiskit's and PennyLane's operators can be iterated or printed as if they were our strings."""
+    for given in observables if isinstance(observables, list | tuple) else [observables]:
+        if type(given).__module__.startswith(("qiskit", "pennylane")):
+            raise SpecError(
+                f"observables: expected text, got {described(given)}. Write each Pauli string with its qubits, "
+                "such as 'X0 Z3'. For a sum, measure its terms and add up the columns."
+            )
+
+
 def _listed(given: Any) -> Any:
     if isinstance(given, str):
         return given.split(",")
-    return plain(given if hasattr(given, "tolist") or not isinstance(given, Iterable) else list(given))
+    try:
+        return plain(given if hasattr(given, "tolist") else list(given))
+    except TypeError:  # The model says what it expected.
+        return given
 
 
 @functools.lru_cache(maxsize=8)
