@@ -1,4 +1,4 @@
-"""Tables for the terminal and, under `make bench` and `make bench-circuits`, for their marked places in the docs."""
+"""Tables for the terminal and, when a run is recorded, for their marked places in the docs."""
 
 import os
 import re
@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-#: Set by `python -m benchmarks`, and by `python -m benchmarks.circuits` in full or with --write. Other runs only print.
+#: Set by `python -m benchmarks`, and by `benchmarks.circuits` and `benchmarks.matrices` in full or with --write.
+#: Other runs only print.
 WRITE_VARIABLE = "QDP_BENCH_WRITE"
 
 

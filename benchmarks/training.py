@@ -1,4 +1,4 @@
-"""A Gram matrix against Qiskit's, and the loader against reading its files raw."""
+"""The loader against reading its files raw."""
 
 import sys
 import tempfile
@@ -6,44 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from qiskit.circuit.library import zz_feature_map
-from qiskit.quantum_info import Statevector
 
-import qdp
 from benchmarks import report
 from benchmarks.measure import bucket, by_turns
 from qdp.engines.cpu.simd import aligned_empty
 from tests.rig.jobs import encoded, save
 
-GRAM_GOAL, LOADER_GOAL = 50, 0.7
-
-
-def gram(folder: Path, goals: report.Goals) -> None:
-    x, circuit = np.random.default_rng(0).random((1000, 8)) * 0.3, zz_feature_map(8, reps=2)
-    np.save(folder / "x.npy", x)
-    ds = encoded(folder / "x.npy", folder / "zz", "qiskit-zz", dtype="complex128", store="features")
-
-    def qiskit():
-        states = np.array([Statevector(circuit.assign_parameters(row)).data for row in x])
-        return np.abs(states.conj() @ states.T) ** 2
-
-    np.testing.assert_allclose(qdp.kernel(ds), qiskit(), atol=1e-10)
-    ours = {
-        "With `qdp.encode`": lambda: qdp.kernel(qdp.encode(x, "qiskit-zz", dtype="complex128")),
-        "From stored features": lambda: qdp.kernel(ds.uri),
-    }
-    theirs, times = by_turns({0: qiskit}, 1, warm=False)[0], by_turns(ours, 9)
-    rows = [
-        [
-            name,
-            f"{time * 1000:.0f} ms",
-            f"{theirs:.1f} s",
-            goals.at_least(theirs / time, GRAM_GOAL),
-            GRAM_GOAL,
-        ]
-        for name, time in times.items()
-    ]
-    report.publish("gram", report.table(["`qdp.kernel`", "Takes", "Qiskit", "Ratio", "Goal"], rows))
+LOADER_GOAL = 0.7
 
 
 def loader(folder: Path, output: str, goals: report.Goals) -> list[list[str]]:
@@ -77,7 +46,6 @@ def loader(folder: Path, output: str, goals: report.Goals) -> list[list[str]]:
 def main() -> bool:
     goals = report.Goals()
     with tempfile.TemporaryDirectory() as temporary, bucket(folder := Path(temporary)) as remote:
-        gram(folder, goals)
         rows = [row for place in (folder, remote) for row in loader(folder, f"{place}/angle", goals)]
     report.publish("loader", report.table(["From", "Read", "GB/s", "To raw", "Goal"], rows))
     return goals.missed
