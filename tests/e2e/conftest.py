@@ -59,7 +59,7 @@ def jobs(cluster, plane, monkeypatch):
     yield (jobs := Jobs(plane))
     # Shown only if the test failed.
     print(
-        plane.kubectl("get", "-A", "qej,rayjobs,pods", "-owide"),
+        plane.kubectl("get", "-A", "qej,qkj,rayjobs,pods", "-owide"),
         plane.kubectl("-n", JOBS, "get", "events")[-6000:],
     )
     for pod in jobs.pods():

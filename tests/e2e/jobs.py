@@ -17,6 +17,7 @@ from tools.deploy import JOBS
 
 #: Small requests let several Ray pods share two cores.
 SMALL = {"resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"cpu": 1, "memory": "3Gi"}}}
+HEAD = {"resources": SMALL["resources"] | {"limits": {"cpu": 2, "memory": "4Gi"}}}
 #: About 20 rows a second on a core: slow enough to be interrupted, with few bytes to store.
 LONG = {"method": "qiskit-zz", "reps": 100}
 X = features(640, 16)
@@ -54,7 +55,7 @@ class Jobs(Namespace):
             "encoding": encoding,
             "output": {"uri": f"s3://states/{name}", "shardSize": "4Mi"},
             "storage": {"endpoint": "http://minio.minio:9000", "secretName": "minio"},
-            "head": SMALL | {"resources": SMALL["resources"] | {"limits": {"cpu": 2, "memory": "4Gi"}}},
+            "head": HEAD,
             "workers": [{"name": "main", **SMALL, **(worker or {})}],
         }
         self.submit(name, spec | fields)
@@ -88,9 +89,10 @@ class Jobs(Namespace):
 
         return eventually(done, PATIENCE, 0.5)
 
-    def kill(self, role):
+    def kill(self, role, ray_job=None):
+        selector = f"{names.ROLE_LABEL}={role}" + (f",{names.RAY_JOB_LABEL}={ray_job}" if ray_job else "")
         # Ray drains for 30 s on SIGTERM, which would interrupt nothing.
-        self.kubectl("delete", "pod", "--grace-period=1", "--wait=false", "-l", f"{names.ROLE_LABEL}={role}")
+        self.kubectl("delete", "pod", "--grace-period=1", "--wait=false", "-l", selector)
 
     def finishes(self, name, done_before, x=X, encoding=LONG, **fields):
         """Checks the output, and that finished shards were not done again. Returns the hosts that made it."""
@@ -103,5 +105,5 @@ class Jobs(Namespace):
         return {receipt.worker.host for receipt in receipts}
 
     def delete_all(self):
-        self.kubectl("delete", "qej,rayservices", "--all")
+        self.kubectl("delete", "qej,qkj,rayservices", "--all")
         eventually(lambda: not any(map(self.items, ("pods", "rayjobs", "networkpolicies"))), PATIENCE, 0.5)

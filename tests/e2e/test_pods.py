@@ -5,19 +5,23 @@ import json
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.svm import SVC
 
 import qdp
 from qdp import software
 from qdp.engines.cpu.shots import draw
+from qdp.storage import open_store
 from tests.circuits import reference
-from tests.e2e.jobs import CIRCUIT, PATIENCE, RING, X
+from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, X
 from tests.rig import images
 from tests.rig.http import answers, ask, states_in
 from tests.rig.jobs import ROOT, committed, features, job, problems, put, snapshot
 from tests.rig.processes import eventually
 
 AMPLITUDE = {"method": "amplitude"}
+KERNELS = ROOT / "manifests/examples/kernels.yaml"
 
 
 @pytest.fixture
@@ -133,6 +137,31 @@ def test_a_measuring_job_on_100_qubits_with_a_killed_worker(jobs):
     assert (ds[::40] != exact).mean() < 0.002  # The image's kernels may round a probability otherwise.
 
 
+def test_four_jobs_applied_together_end_in_an_svm_though_a_worker_is_killed(jobs):
+    for name in ("digits-train.parquet", "digits-test.parquet"):
+        put("s3://data", f"svm/{name}", (ROOT / "examples" / name).read_bytes())
+    documents = list(yaml.safe_load_all(KERNELS.read_text()))
+    for document in documents:
+        document["spec"] |= {"head": HEAD, "workers": [{"name": "main", **SMALL}]}
+    documents[2]["spec"]["output"]["shardSize"] = "16Ki"  # 465 tiles, so that there is time to interrupt.
+    jobs.kubectl("apply", "-f-", document=yaml.safe_dump_all(reversed(documents)))
+    kernels, (train, test, fit, predict) = jobs.kernels, (d["spec"]["output"]["uri"] for d in documents)
+    for name in ("svm-train", "svm-test"):
+        kernels.becomes(name, "WaitingForInput", attempt=0)
+
+    ray_job = kernels.becomes("svm-train", "Encoding")["rayJob"]
+    eventually(lambda: any("/receipts/" in entry.key for entry in open_store(fit).entries()), PATIENCE, 0.3)
+    jobs.kill("worker", ray_job)
+    for name, uri in (("svm-train", fit), ("svm-test", predict)):
+        status = kernels.becomes(name, "Committed", attempt=1)
+        assert (problems(uri), status["manifest"]["digest"]) == ([], committed(uri).digest)
+    assert len({tile.worker.host for tile in committed(fit).tiles()}) == 2
+
+    known, unknown = (qdp.open(uri).rows()["label"].to_numpy() for uri in (train, test))
+    model = SVC(kernel="precomputed").fit(qdp.open(fit)[:], known)
+    assert model.score(qdp.open(predict)[:], unknown) == pytest.approx(0.953, abs=0.003)
+
+
 def test_an_autoscaled_job_grows(jobs):
     jobs.start("grows", X[:80], worker={"minReplicas": 0, "replicas": 2})
     assert jobs.ray_job("grows")["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["replicas"] == 0
@@ -166,7 +195,7 @@ def test_kuberay_takes_every_example_and_its_pods_are_admitted(jobs, plane):
     # No pod may start: one example would reach for AWS, and together they do not fit.
     plane.kubectl("cordon", "node")
     try:
-        for path in (examples := sorted((ROOT / "manifests/examples").glob("*.yaml"))):
+        for path in (examples := sorted({*(ROOT / "manifests/examples").glob("*.yaml")} - {KERNELS})):
             jobs.kubectl("apply", "-f-", document=path.read_text().replace("states/digits", "states/example"))
         for path in examples:
             ray_job = jobs.ray_job(f"digits-{path.stem}")
