@@ -74,7 +74,6 @@ def definition(kind: Kind) -> Schema:
                 "plural": kind.plural,
                 "singular": kind.name.lower(),
                 "shortNames": [kind.short_name],
-                "categories": ["qdp"],
             },
             "versions": [
                 {

@@ -34,6 +34,10 @@ def doubtful_inputs(world: World) -> dict[str, str]:
 def awaited_input(world: World) -> Trouble | None:
     """Why the job should have no pods for now."""
     waits = sorted(_waits(world), key=lambda wait: _URGENCY.index(wait.reason))
+    if (
+        world.status.ray_job
+    ):  # A failed producer needs no pods, and the output may have been made another way.
+        waits = [wait for wait in waits if wait.reason == Reason.WAITING_FOR_INPUT]
     return Trouble(waits[0].reason, " ".join(wait.message for wait in waits)) if waits else None
 
 

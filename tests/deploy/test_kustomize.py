@@ -33,7 +33,7 @@ def test_the_crd_alone_accepts_every_example(plane, namespace):
     await_crd(plane)
     namespace.kubectl("apply", "-f", MANIFESTS / "examples")
     jobs = [spec for path in (MANIFESTS / "examples").iterdir() for spec in load_jobs(path)]
-    assert len(get(namespace, "qdp")["items"]) == len(jobs) > len(namespace.items("qdpencodejobs")) > 0
+    assert len(get(namespace, "qej,qkj")["items"]) == len(jobs) > len(namespace.items("qdpencodejobs")) > 0
 
 
 def test_the_install_and_an_overlay_that_names_both_images(plane, namespace):

@@ -65,6 +65,7 @@ CASES = {
     "blind: none came, so the driver looks": (blind(created=at(-3)), "Pending/Starting", "", {"create": True}),
     "blind: its job came after the RayJob": (blind(AT_WORK, world=RUNNING, ray_jobs=(replace(RAY_JOB, state="Initializing"),)), "Pending/WaitingForInput", "", GIVEN_UP),
     "blind: its job came while the driver waits": (blind(AT_WORK, world=RUNNING), "Pending/WaitingForInput", "", GIVEN_UP),
+    "blind: a failed job interrupts nothing": (blind(FAILED, world=RUNNING), "Running/Encoding", "", {}),
     "blind: a job with progress has its inputs": (blind(AT_WORK, world=RUNNING, status=RUNNING.status.but(progress=HALFWAY)), "Running/Encoding", "", {}),
     "blind: a commit stands": (blind(AT_WORK, world=RUNNING, pods=(Pod(FIRST, submission_id="id", report=report(0, manifest=MATRIX)),)), "Succeeded/Committed", "", {}),
     "blind: the driver says that it waits": (blind(world=RUNNING, store=StoreView(NOW, heartbeat=Heartbeat(time=NOW, notice=f"{INPUT_NOTICE} rows"))), "Running/WaitingForInput", "rows", {}),

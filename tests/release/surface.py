@@ -183,7 +183,7 @@ def _crd():
 
     for crd in yaml.safe_load_all((ROOT / "manifests/crd/crd.yaml").read_text()):
         names = crd["spec"]["names"]
-        for name in (names["plural"], *names["shortNames"], *names["categories"]):
+        for name in (names["plural"], *names["shortNames"]):
             yield f"crd {names['kind']} answers to {name}"
         for version in crd["spec"]["versions"]:
             yield from walk(f"{names['kind']}/{version['name']}", version["schema"]["openAPIV3Schema"])

@@ -13,8 +13,6 @@ spec:
     singular: qdpencodejob
     shortNames:
     - qej
-    categories:
-    - qdp
   versions:
   - name: v1alpha1
     served: true
@@ -1337,8 +1335,6 @@ spec:
     singular: qdpkerneljob
     shortNames:
     - qkj
-    categories:
-    - qdp
   versions:
   - name: v1alpha1
     served: true
