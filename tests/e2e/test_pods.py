@@ -143,7 +143,7 @@ def test_four_jobs_applied_together_end_in_an_svm_though_a_worker_is_killed(jobs
     documents = list(yaml.safe_load_all(KERNELS.read_text()))
     for document in documents:
         document["spec"] |= {"head": HEAD, "workers": [{"name": "main", **SMALL}]}
-    documents[2]["spec"]["output"]["shardSize"] = "16Ki"  # 465 tiles, so that there is time to interrupt.
+    documents[2]["spec"]["output"]["shardSize"] = "8Ki"  # 946 tiles, so that there is time to interrupt.
     jobs.kubectl("apply", "-f-", document=yaml.safe_dump_all(reversed(documents)))
     kernels, (train, test, fit, predict) = jobs.kernels, (d["spec"]["output"]["uri"] for d in documents)
     for name in ("svm-train", "svm-test"):
