@@ -33,7 +33,7 @@ FLOORS_TESTS += $(addprefix tests/inputs/test_,csv.py parquet.py late_rows.py te
 FLOORS_TESTS += $(addprefix tests/inputs/test_columns.py::test_,images_become_grey_and_may_be_scaled an_images_shape_follows_its_orientation)
 FLOORS_TESTS += tests/engines/test_mps.py tests/format/test_snapshots.py::test_a_stored_output_of_format_2_still_opens
 FLOORS_TESTS += $(addprefix tests/api/test_measure.py::test_,columns_keep_the_order_given shots_follow_the_seed_and_the_rows_number)
-FLOORS_TESTS += tests/api/test_sklearn.py
+FLOORS_TESTS += tests/api/test_sklearn.py tests/results/test_chain_pairs.py::test_layers_with_small_bonds
 FLOORS_TESTS += tests/api/test_sparse.py tests/spec tests/storage/test_stores.py tests/api/test_kernel.py::test_the_command_draws_the_matrix_by_label
 # Numba's cache is kept apart, since each version of Numba discards the kernels that another has compiled.
 test-floors: $(FLOORS_VENV)/.floors

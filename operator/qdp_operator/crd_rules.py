@@ -223,7 +223,7 @@ def _kernel_rules() -> list[Schema]:
         _rule(
             "shots",
             f"!has(self.shots) || !{gaussian}",
-            "a gaussian kernel takes its shots from its inputs. Set measure.shots there",
+            "a gaussian kernel compares measurements, so take the shots when measuring",
         ),
         _rule(
             "precision",

@@ -13,6 +13,7 @@ import qdp
 from qdp.errors import InputError, QdpError, SpecError, suggest
 from qdp.sklearn import QuantumFeatures, QuantumKernel
 
+JOB = {"input": {"uri": "in"}, "encoding": {"method": "angle"}, "output": {"uri": "out"}}
 X = np.array([[0.6, 0.8], [0.8, 0.6], [1.0, 0.0]])
 
 
@@ -133,6 +134,16 @@ def test_a_tensor_that_requires_gradients_gets_one_warning_at_the_users_line(dat
             "measure: multiple values for argument 'method'.",
         ),
         (lambda: qdp.encode("rows.csv"), "it is 'rows.csv'. Read a file into an array first"),
+        (lambda: qdp.open(None), "Expected a folder's path or s3://bucket/prefix, got None."),
+        (lambda: qdp.open("out", devise="cpu"), "devise: open has no such argument. Did you mean 'device'?"),
+        (lambda: qdp.run(JOB, workers="2"), "workers: expected a whole number, got '2'."),
+        (lambda: qdp.run(JOB, on_progress=lambda: 0), "expected a function that takes (progress)"),
+        (lambda: qdp.kernel(X, on_progress=lambda done: 0), "expected a function that takes (done, total)"),
+        (lambda: qdp.kernel(), "kernel: missing a required argument: 'a'."),
+        (lambda: qdp.kernel(X, encoding=len), "encoding: expected a method's name or a qdp.Circuit"),
+        (lambda: qdp.kernel(X, encoding="angle", gamma=np.float64), "gamma: should be a valid number"),
+        (lambda: qdp.to_pennylane(np.eye(4), wires=2), "wires: expected a list of 2 wires, got 2."),
+        (lambda: qdp.Circuit.from_pennylane(len), "missing a required argument: 'features'."),
         (lambda: qdp.encode(iter(X)), "Make a list of it first."),
         (
             lambda: qdp.encode(qdp.Circuit.from_method("angle", 2)),

@@ -248,6 +248,16 @@ def test_the_warning_names_the_encoding_and_comes_once(caplog, monkeypatch):
     assert "Lower gamma" in second
 
 
+def test_a_gaussian_kernel_of_features_takes_shots_when_it_measures():
+    train, test = features(6, 3), features(4, 3)
+    columns, rows = (qdp.measure(x, "angle", "Z", 50, seed, "float64") for x, seed in ((train, 3), (test, 2)))
+    options = {"encoding": "angle", "observables": "Z", "shots": 50, "seed": 3}
+    np.testing.assert_array_equal(qdp.kernel(train, **options), qdp.kernel(columns, type="gaussian"))
+    np.testing.assert_array_equal(
+        qdp.kernel(test, train, **options), qdp.kernel(rows, columns, type="gaussian")
+    )
+
+
 STATES, ROWS = np.eye(4), features(5, 2)
 
 

@@ -226,7 +226,7 @@ def test_only_suspend_may_change(namespace):
         ({"kernel": {"type": "rbf"}}, 'supported values: "fidelity", "gaussian"'),
         ({"kernel": {"gamma": 0.5}}, "only the gaussian kernel has it"),
         ({"kernel": {"type": "gaussian", "gamma": 0}}, "should be greater than 0"),
-        ({"kernel": {"type": "gaussian", "shots": 5}}, "takes its shots from its inputs"),
+        ({"kernel": {"type": "gaussian", "shots": 5}}, "take the shots when measuring"),
         ({"kernel": {"type": "gaussian", "precision": "single"}}, "always taken in double precision"),
         ({"kernel": {"shots": 0}}, "spec.kernel.shots"),
         ({"simulator": {"maxBond": 5000}}, "spec.simulator.maxBond"),

@@ -19,8 +19,11 @@ from qdp.spec.kernel import KernelJobSpec
 ROOT = Path(__file__).parents[2]
 PINNED = ROOT / "tests/data/surface.txt"
 NAMES = {
-    "qdp": "Dataset JobSpec Manifest QdpEngine QdpError encode kernel open run to_pennylane to_qiskit",
-    "qdp.errors": "CapacityError ClusterError DeviceError InputError OutputError SpecError StoreError",
+    "qdp": "Circuit Dataset JobSpec KernelJobSpec Manifest QdpEngine QdpError QuantumDataLoader encode kernel "
+    "measure nearest_psd open run to_pennylane to_qiskit",
+    "qdp.errors": "CallError CapacityError ClusterError DeviceError InputError MissingExtraError OutputError "
+    "SpecError StoreError",
+    "qdp.sklearn": "QuantumFeatures QuantumKernel",
     "qdp.cluster": "QdpWorkerActor",
     "qdp.cluster.data": "StateEncoder StateSink as_complex encode_parquet read_references read_states",
     "qdp.cluster.serve": "app",
@@ -40,6 +43,7 @@ NAMES = {
 INTERNAL = {
     "QdpWorkerActor": ("ready", "encode_shard", "summarize"),
     "Batches": ("__init__",),
+    "Circuit": ("__init__", "bad_rows", "normalizes", "recipe", "sequence_for"),
     "TorchStates": ("__init__",),
 }
 JOBS = {
@@ -116,7 +120,8 @@ def _shape(name, value):
     if issubclass(value, Exception):
         yield f" exits with {value.exit_status}"
         yield from (f" is a {base.__name__}" for base in value.__mro__[1:-2])
-    yield from (f".{field}" for field in getattr(value, "model_fields", inspect.get_annotations(value)))
+    fields = getattr(value, "model_fields", inspect.get_annotations(value))
+    yield from (f".{field}" for field in fields if field != "_")
     members = {
         k: v
         for base in value.__mro__[::-1]

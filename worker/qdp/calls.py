@@ -63,6 +63,19 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return number
 
 
+def check_callback(name: str, value: Any, *arguments: str) -> None:
+    """`value` must be None, or a function that takes that many arguments."""
+    try:
+        if value is not None:
+            inspect.signature(value).bind(*arguments)
+    except TypeError:
+        raise CallError(
+            f"{name}: expected a function that takes ({', '.join(arguments)}), got {described(value)}."
+        ) from None
+    except ValueError:
+        pass  # Some built-in functions have no signature.
+
+
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     """The choice that `value` names, in any case."""
     if (text := str(value).strip().lower()) not in (choices := list(choices)):

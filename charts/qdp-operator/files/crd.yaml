@@ -1450,7 +1450,7 @@ spec:
                   message: 'only the gaussian kernel has it. Set type: gaussian, or leave it out'
                   fieldPath: .gamma
                 - rule: '!has(self.shots) || !(has(self.type) && self.type == ''gaussian'')'
-                  message: a gaussian kernel takes its shots from its inputs. Set measure.shots there
+                  message: a gaussian kernel compares measurements, so take the shots when measuring
                   fieldPath: .shots
                 - rule: '!has(self.precision) || self.precision != ''single'' || !(has(self.type) && self.type ==
                     ''gaussian'')'

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from qdp.calls import check_callback, explains_signature
 from qdp.devices import DeviceChoice
 from qdp.errors import SpecError
 from qdp.format.manifest import Manifest
@@ -20,6 +21,7 @@ from qdp.tasks.jobs import task_for
 log = logging.getLogger(__name__)
 
 
+@explains_signature
 def run(
     spec_or_path: AnySpec | Mapping[str, Any] | str | os.PathLike[str],
     *,
@@ -39,8 +41,7 @@ def run(
     """
     spec = as_spec(spec_or_path)
     check_workers(device, workers)
-    if on_progress is not None and not callable(on_progress):
-        raise SpecError(f"on_progress: expected a function, got {on_progress!r:.60}.")
+    check_callback("on_progress", on_progress, "progress")
     if ray is None and (nodes or ray_options):
         raise SpecError("Nodes and Ray options need Ray: pass ray= or --ray.")
     driver = Driver(task_for(spec))

@@ -35,7 +35,7 @@ def measure(
     dtype: Any = "float32",
     *,
     probabilities: Iterable[int] | None = None,
-    simulator: str | Mapping[str, Any] | None = None,
+    simulator: str | Mapping[str, Any] | Simulator | None = None,
     return_truncation: bool = False,
     **options: Any,
 ) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 
+from qdp.calls import explains_signature
 from qdp.dataset.matrix import KernelMatrix
 from qdp.dataset.reader import Dataset
 from qdp.format.committed import Committed
@@ -10,6 +11,7 @@ from qdp.storage import Connection, open_store
 __all__ = ["Dataset", "KernelMatrix", "dataset_of", "open"]
 
 
+@explains_signature
 def open(
     uri: str | os.PathLike[str],
     *,

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp import arrays
-from qdp.errors import InputError
+from qdp.calls import described, explains_signature
+from qdp.errors import CallError, InputError
 
 #: Far more than complex64 rounds off, and far less than any vector that is no state is likely to miss by.
 _NORM_TOLERANCE = 1e-3
 
 
+@explains_signature
 def to_qiskit(states: Any) -> Any:
     """A `Statevector`, or for a batch a list of them, which `StatePreparation` and `initialize` accept."""
     from qiskit.quantum_info import Statevector
@@ -22,12 +24,16 @@ def to_qiskit(states: Any) -> Any:
     return Statevector(exact) if exact.ndim == 1 else [Statevector(state) for state in exact]
 
 
+@explains_signature
 def to_pennylane(states: Any, wires: Iterable[Any] | None = None) -> Any:
     """A `StatePrep` operation, broadcast over a batch. Called in a QNode, it joins the circuit."""
     import pennylane
 
     exact = _normalized(states)
-    wires = range(exact.shape[-1].bit_length() - 1) if wires is None else wires
+    qubits = exact.shape[-1].bit_length() - 1
+    if qubits > 1 and not isinstance(wires, Iterable | None):
+        raise CallError(f"wires: expected a list of {qubits} wires, got {described(wires)}.")
+    wires = range(qubits) if wires is None else wires
     # A tensor stays one, so that PennyLane picks PyTorch as the interface and keeps to the tensor's device.
     if arrays.is_a(states, "torch", "Tensor"):
         exact = sys.modules["torch"].from_numpy(exact).to(states.device)

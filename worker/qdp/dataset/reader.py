@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from qdp.calls import explains_signature
 from qdp.dataset.batches import Batches
 from qdp.dataset.files import ShardFiles, join_tables
 from qdp.dataset.order import Order, Remainder
@@ -93,6 +94,7 @@ class Dataset:
         """For each row: the kept columns, `_file`, `_row`, and `_norm` or `_truncation` where they apply."""
         return join_tables(self.files.tables([receipt.sidecar for receipt in self.files.receipts]))
 
+    @explains_signature
     def to_arrow(self, prefix: str = "") -> pa.Table:
         """A named column for each measurement, or for each stored feature, and then the columns of `rows`.
 
@@ -117,6 +119,7 @@ class Dataset:
         files = [receipt.skipped for receipt in self.files.receipts if receipt.skipped]
         return join_tables(self.files.tables(files)) if files else SKIPPED_SCHEMA.empty_table()
 
+    @explains_signature
     def encode(self, x: Any, *, return_truncation: bool = False) -> Array:
         """The states or the measurements of new rows, with this output's fitted preprocessing, encoding and dtype.
 
@@ -131,6 +134,7 @@ class Dataset:
         made, bounds = self.result.with_bounds(rows, self.device)
         return made[chosen], bounds[chosen]
 
+    @explains_signature
     def batches(
         self,
         batch_size: int,
@@ -160,6 +164,7 @@ class Dataset:
         order = Order(len(self), self.manifest.stored.row_bytes, *dealing)
         return Batches(self.files, self._read, order, prefetch=prefetch, mmap=mmap, verify=verify)
 
+    @explains_signature
     def to_torch(
         self,
         batch_size: int,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qdp.bad_rows import BadRows, first_faults
+from qdp.calls import explains_signature
 from qdp.circuits.angle_table import AngleTable
 from qdp.circuits.fusion import fuse
 from qdp.circuits.gates import GateSequence
@@ -40,6 +41,7 @@ class Circuit(FeatureMap):
         self.features = sequence.features
 
     @staticmethod
+    @explains_signature
     def from_qasm(text: str) -> "Circuit":
         """The circuit of an OpenQASM 3 program. Its inputs, in the order of declaration, are the features."""
         if not isinstance(text, str):
@@ -48,6 +50,7 @@ class Circuit(FeatureMap):
         return _read(text)
 
     @staticmethod
+    @explains_signature
     def from_qiskit(circuit: Any) -> "Circuit":
         """A `QuantumCircuit`. Its unbound parameters, in the order of `circuit.parameters`, are the features."""
         from qdp.circuits.from_qiskit import convert
@@ -55,6 +58,7 @@ class Circuit(FeatureMap):
         return Circuit(convert(circuit))
 
     @staticmethod
+    @explains_signature
     def from_pennylane(function: Callable[..., Any], features: int) -> "Circuit":
         """The gates that `function(x)` applies to a row `x` of that many features, on wires 0 to n-1."""
         from qdp.circuits.from_pennylane import convert
@@ -62,6 +66,7 @@ class Circuit(FeatureMap):
         return Circuit(convert(function, features))
 
     @staticmethod
+    @explains_signature
     def from_method(method: str, features: int, qubits: int | None = None, **options: Any) -> "Circuit":
         """The gates of a named method for rows of that many features. `amplitude` has none.
 

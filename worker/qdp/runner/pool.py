@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Protocol
 
+from qdp.calls import whole_number
 from qdp.devices import DeviceChoice, Gpu, check_choice, choose_device, cuda
-from qdp.errors import ClusterError, SpecError
+from qdp.errors import ClusterError
 from qdp.runner.task import T, Work, WorkerConfig
 from qdp.runner.worker import Worker
 
@@ -48,8 +49,8 @@ class Pool(abc.ABC):
 
 def check_workers(device: DeviceChoice, workers: int | None) -> None:
     check_choice(device)
-    if workers is not None and workers < 1:
-        raise SpecError("workers: must be 1 or more.")
+    if workers is not None:
+        whole_number("workers", workers, 1)
 
 
 class LocalPool(Pool):

@@ -34,7 +34,7 @@ def _is_foreign_circuit(value: object) -> bool:
 
 def plain(value: Any) -> Any:
     """An argument in the types that a job file would give: NumPy's scalars as Python's, tuples as lists."""
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 

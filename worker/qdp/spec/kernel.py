@@ -33,7 +33,7 @@ class Kernel(Model):
             raise refuse("gamma", "only the gaussian kernel has it. Set type: gaussian, or leave it out.")
         if self.type == "gaussian" and self.shots:
             raise refuse(
-                "shots", "a gaussian kernel takes its shots from its inputs. Set measure.shots there."
+                "shots", "a gaussian kernel compares measurements, so take the shots when measuring."
             )
         if self.type == "gaussian" and self.precision == "single":
             raise refuse("precision", "a gaussian kernel is always taken in double precision. Leave it out.")

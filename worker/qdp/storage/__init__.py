@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from qdp.errors import SpecError
+from qdp.calls import described
+from qdp.errors import CallError, SpecError
 from qdp.spec.job import JobSpec
 from qdp.spec.run import RunSettings
 from qdp.spec.storage import INPUT_PREFIX
@@ -50,6 +51,8 @@ class Connection:
 
 
 def open_store(uri: str | os.PathLike[str], connection: Connection | None = None) -> Store:
+    if not isinstance(uri, str | os.PathLike):
+        raise CallError(f"Expected a folder's path or s3://bucket/prefix, got {described(uri)}.")
     try:
         uri = canonical_uri(check_uri(os.fspath(uri)))
     except ValueError as error:

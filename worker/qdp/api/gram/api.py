@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qdp.api.arguments import encoding_fields
 from qdp.api.gram import here, operands, targets
 from qdp.api.gram.plot import Plot, plot_file
+from qdp.api.measurements import parse_measure
+from qdp.calls import check_callback, explains_signature
 from qdp.devices import device_named
 from qdp.errors import SpecError, printable, suggest
 from qdp.maps import Circuit
 from qdp.spec.encoding import Encoding, plain
 from qdp.spec.kernel import Kernel
-from qdp.spec.measure import Simulator
+from qdp.spec.measure import Measure, Simulator
 from qdp.spec.uri import S3
 from qdp.tasks.kernel.sides import Side, check_sides
 from qdp.tasks.kernel.spread import Spread
 
 
+@explains_signature
 def kernel(
     a: Any,
     b: Any = None,
@@ -51,7 +55,7 @@ def kernel(
 
     The kernel is the fidelity |<a_i|b_j>|^2, which `shots` estimates. `psd` then projects it to the nearest
     positive semidefinite matrix. With `gamma`, `observables` or `type="gaussian"` it is exp(-gamma |a_i - b_j|^2)
-    of measurements.
+    of measurements, and any `shots` are those of measuring the features.
 
     With `output`, the matrix goes to that .npy file and is returned mapped. To S3, or on `ray`, it is made by a
     job that can resume, and any output but a local .npy file is returned as `qdp.open` gives it. `plot` is a
@@ -60,6 +64,14 @@ def kernel(
     """
     _check_names(options, encoding)
     type = type or ("fidelity" if gamma is None and observables is None else "gaussian")
+    measured = None
+    if type == "gaussian" and encoding is not None:
+        measured = parse_measure(("X", "Y", "Z") if observables is None else observables, None, shots, seed)
+        shots = None
+    elif observables is not None:
+        raise SpecError(
+            "observables: they are for a gaussian kernel of features, and need encoding= as well."
+        )
     fields = {"type": type, "gamma": plain(gamma), "shots": shots, "seed": seed, "precision": precision}
     wanted, place = Kernel.parse(fields), device_named(device)
     how = {"type": simulator} if isinstance(simulator, str) else simulator
@@ -71,14 +83,13 @@ def kernel(
         raise SpecError(
             "workers: without ray= or an output on S3, one process uses all the cores. Leave it out."
         )
-    if on_progress is not None and not callable(on_progress):
-        raise SpecError(f"on_progress: expected a function of two numbers, got {on_progress!r:.60}.")
+    check_callback("on_progress", on_progress, "done", "total")
 
     sides = _sides(
         {"a": a} if b is None or b is a else {"a": a, "b": b},
         wanted,
         encoding,
-        observables,
+        measured,
         settings,
         options,
     )
@@ -125,22 +136,15 @@ def _sides(
     given: dict[str, Any],
     wanted: Kernel,
     encoding: Any,
-    observables: Any,
+    measured: Measure | None,
     simulator: Simulator | None,
     options: Mapping[str, Any],
 ) -> tuple[Side, Side | None]:
-    if observables is not None and (encoding is None or wanted.type != "gaussian"):
-        raise SpecError(
-            "observables: they are for a gaussian kernel of features, and need encoding= as well."
-        )
     if encoding is None:
         first, *others = (operands.stored_or_given(name, x, wanted) for name, x in given.items())
     else:
-        fields = {**(encoding if isinstance(encoding, Mapping) else {"method": encoding}), **options}
-        if wanted.type == "gaussian" and observables is None:
-            observables = ("X", "Y", "Z")
-        fields = {name: plain(value) for name, value in fields.items()}
-        first, *others = operands.from_features(given, fields, observables, simulator or Simulator())
+        fields = encoding_fields(encoding, options, argument="encoding")
+        first, *others = operands.from_features(given, fields, measured, simulator or Simulator())
     check_sides(wanted, first, second := next(iter(others), None))
     digests = [side.dataset.output.digest for side in (first, *others) if side.dataset is not None]
     return first, None if len(digests) == 2 and digests[0] == digests[1] else second

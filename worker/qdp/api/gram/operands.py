@@ -16,7 +16,7 @@ from qdp.devices import CPU
 from qdp.errors import InputError, SpecError, abridge, counted
 from qdp.maps import FeatureMap, map_for_rows
 from qdp.spec.kernel import Kernel
-from qdp.spec.measure import Simulator
+from qdp.spec.measure import Measure, Simulator
 from qdp.tasks.kernel.sides import Side
 
 _OUTPUT = str, os.PathLike, dataset.Dataset
@@ -54,9 +54,9 @@ def stored_or_given(name: str, given: Any, kernel: Kernel) -> Side:
 
 
 def from_features(
-    given: Mapping[str, Any], encoding: dict[str, Any], observables: Any, simulator: Simulator
+    given: Mapping[str, Any], encoding: dict[str, Any], measured: Measure | None, simulator: Simulator
 ) -> list[Side]:
-    """A side for each array of features. With `observables`, it holds their measurements."""
+    """A side for each array of features. With `measured`, it holds their measurements."""
     matrices = {}
     for name, x in given.items():
         if is_output(name, x):
@@ -73,10 +73,14 @@ def from_features(
     for name, matrix in matrices.items():
         if bad := made.bad_rows(rows := features_of(matrix, made, CPU)):
             raise InputError(f"{name}: {arrays.bad_row_error(given[name], bad)}")
-        if observables is not None:
-            rows = measure(rows, encoding, observables, dtype="float64", simulator=simulator.model_dump())
+        if measured:
+            # The columns get the shots that they get against themselves, and the rows get others.
+            seed = abs(measured.seed - 1) if name == "a" and len(given) == 2 else measured.seed
+            rows = measure(
+                rows, encoding, measured.observables, measured.shots, seed, "float64", simulator=simulator
+            )
         exact = rows.astype(np.result_type(rows, np.float64), copy=False)
-        sides.append(_of_array(name, "features" if observables is None else "measurements", exact, made))
+        sides.append(_of_array(name, "measurements" if measured else "features", exact, made))
     return sides
 
 

@@ -55,8 +55,9 @@ def _pieces(rows: range, columns: range | None, least: int, most: int) -> Iterat
     """Rectangles that cover the pairs. Without `columns`, they grow smaller towards the diagonal and end there."""
     if columns is None and len(rows) > least:
         top, bottom = bands_of(rows, 2)
-        for half in ((top, bottom), (top, None), (bottom, None)):
-            yield from _pieces(*half, least, most)
+        yield from _pieces(top, bottom, least, most)
+        yield from _pieces(top, None, least, most)
+        yield from _pieces(bottom, None, least, most)
         return
     down, across = (bands_of(side, -(-len(side) // most)) for side in (rows, columns or rows))
     yield from ((slice(a.start, a.stop), slice(b.start, b.stop)) for a in down for b in across)
