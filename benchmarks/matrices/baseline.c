@@ -4,11 +4,18 @@
 // that every loop over a bond is unrolled. The rows come in groups, and a vector holds one number of each row in a group.
 #include <stddef.h>
 
+// A vector that is wider than the processor's own would be many times slower.
+#ifdef __AVX512F__
 #define GROUP 8
+#else
+#define GROUP 4
+#endif
 #define BRAS 4
 #define CACHE_LINE 64
 #define QUBITS_AHEAD 4
 #define UNROLLED _Pragma("GCC unroll 16")
+
+const int group = GROUP;
 
 typedef double Lanes __attribute__((vector_size(GROUP * sizeof(double))));
 typedef struct { Lanes real, imag; } Numbers;

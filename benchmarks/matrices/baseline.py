@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-#: The rows that share a vector, as in `baseline.c`, and that vector's bytes.
+#: The most rows that share a vector in `baseline.c`, and that vector's bytes.
 GROUP, VECTOR_BYTES = 8, 64
 IDENTITY, X = np.eye(2), np.array([[0.0, 1.0], [1.0, 0.0]])
 
@@ -66,7 +66,8 @@ def compiled(bond: int) -> Callable[[np.ndarray], np.ndarray]:
     flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", f"-DBOND={bond}"]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*compiler, *flags, source, "-o", library := f"{folder}/baseline.so"], check=True)
-        fill = ctypes.CDLL(library).fill_lower_triangle
+        loaded = ctypes.CDLL(library)
+    fill, group = loaded.fill_lower_triangle, ctypes.c_int.in_dll(loaded, "group").value
     array = np.ctypeslib.ndpointer(flags="C_CONTIGUOUS")
     fill.argtypes, fill.restype = [array, array, ctypes.c_size_t, ctypes.c_size_t, array], None
 
@@ -76,15 +77,15 @@ def compiled(bond: int) -> Callable[[np.ndarray], np.ndarray]:
             raise ValueError(
                 f"Expected a multiple of {GROUP} states of bond {bond}, got the shape {states.shape}."
             )
-        fill(states, _grouped(states), rows, qubits, matrix := np.zeros((rows, rows)))
+        fill(states, _grouped(states, group), rows, qubits, matrix := np.zeros((rows, rows)))
         return matrix
 
     return lower_triangle
 
 
-def _grouped(states: np.ndarray) -> np.ndarray:
+def _grouped(states: np.ndarray, group: int) -> np.ndarray:
     """The same numbers, with those of a group's rows side by side, on a vector's boundary."""
-    numbers = states.view(np.float64).reshape(len(states) // GROUP, GROUP, -1).swapaxes(1, 2)
+    numbers = states.view(np.float64).reshape(len(states) // group, group, -1).swapaxes(1, 2)
     room = np.empty(numbers.size + GROUP)
     start = -room.ctypes.data % VECTOR_BYTES // room.itemsize
     grouped = room[start : start + numbers.size].reshape(numbers.shape)
