@@ -293,6 +293,14 @@ def test_a_wrong_argument_gets_a_true_message(sides, options, message):
         qdp.kernel(*sides, **options)
 
 
+def test_the_matrix_may_lie_beside_its_input_but_not_over_it(tmp_path):
+    ds = encoded(save(tmp_path / "in.parquet", {"x": ROWS}), tmp_path / "out")
+    for name in ("manifest.json", ds.output.receipts()[0].states.path):
+        with pytest.raises(SpecError, match="is a file of the input"):
+            qdp.kernel(ds, output=tmp_path / "out" / name)
+    assert qdp.kernel(ds, output=tmp_path / "out/K.npy").shape == (5, 5)
+
+
 def test_plot_true_draws_beside_the_matrix(tmp_path):
     qdp.kernel(features(9, 3), encoding="angle", output=tmp_path / "K.npy", plot=True)
     assert (tmp_path / "K.png").read_bytes().startswith(b"\x89PNG")

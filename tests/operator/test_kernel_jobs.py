@@ -168,7 +168,7 @@ def test_a_matrix_that_was_there_before(namespace, start_operator, states, matri
     namespace.submit("train", states("train"))
     outcome("remade", matrix("train"), "WaitingForInput")
     qdp.run(states("train") | {"encoding": {"method": "angle"}})
-    assert "another commit" in namespace.kernels.reaches("remade", "OutputConflict", attempt=0)["message"]
+    assert "has changed since" in namespace.kernels.reaches("remade", "OutputConflict", attempt=0)["message"]
 
     put(f"{bucket}/broken", "manifest.json", b"{")
     assert outcome("broken", matrix("broken", output="new"), "InputMissing").startswith("rows: ")

@@ -67,7 +67,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         (b"#" * (2 << 20), "at most 1 MiB"),
         (b"a: caf\xe9 ", "not a YAML file in UTF-8"),
         (b"", "expected one QdpEncodeJob, found 0"),
-        (EXAMPLE.read_bytes() + b"---\n" + EXAMPLE.read_bytes(), "found 2"),
+        (EXAMPLE.read_bytes() + b"---\n" + EXAMPLE.read_bytes().replace(b"out/", b"other/"), "found 2"),
+        (EXAMPLE.read_bytes() + b"---\n" + EXAMPLE.read_bytes(), "jobs 1 and 2 have the same output"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -170,7 +170,12 @@ INDEX = NUMBERS | st.slices(50) | st.lists(NUMBERS, min_size=3, max_size=3)
 
 
 @settings(max_examples=150)
-@given(INDEX | st.tuples(INDEX, INDEX))
+@given(
+    INDEX
+    | st.just(...)
+    | st.tuples(INDEX, INDEX | st.just(...) | st.just((1, 2, 0)))
+    | st.tuples(st.just(...), INDEX)
+)
 def test_it_is_indexed_as_an_array_is(stored, index):
     assert_allclose(stored[0][index], stored[1][index], atol=1e-14, strict=True)
 
@@ -223,9 +228,9 @@ def test_it_pins_its_inputs(made, tmp_path):
     shutil.rmtree(train.uri)
     assert qdp.run(spec) == stored.manifest
     made("train", Y)
-    with pytest.raises(OutputError, match="made from another commit"):
+    with pytest.raises(OutputError, match="has changed since"):
         qdp.run(spec)
-    with pytest.raises(OutputError, match="holds another commit"):
+    with pytest.raises(OutputError, match="kept columns may not fit"):
         stored.rows()
 
 

@@ -283,7 +283,7 @@ def test_features_for_more_than_30_qubits(wide, tmp_path, method, caplog):
     assert "features for 40-qubit" in caplog.text
     assert (committed(ds.uri).manifest.format_version, problems(ds.uri), len(ds)) == (2, [], 50)
     assert_array_equal(ds.to_arrow()["x39"], WIDE[:, 39])
-    for read in (lambda: ds[0], lambda: ds.encode(WIDE), lambda: ds.batches(5), lambda: qdp.kernel(ds)):
+    for read in (lambda: ds[0], lambda: ds.encode(WIDE), lambda: ds.batches(5)):
         with pytest.raises(SpecError, match=r"features for 40 qubits.*to_arrow"):
             read()
 

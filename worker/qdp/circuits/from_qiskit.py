@@ -3,12 +3,12 @@
 import itertools
 import math
 import string
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from qdp.calls import warn_caller
 from qdp.circuits import limits, synthesis
 from qdp.circuits.angles import Angle, feature
 from qdp.circuits.evolution import Term, axis_rotation, evolution, matrix_evolution, pauli_rotation
@@ -87,10 +87,9 @@ def _warn_of_order(names: list[str]) -> None:
     for first, second in itertools.pairwise(names):
         stems = first.rstrip(string.digits), second.rstrip(string.digits)
         if stems[0] == stems[1] and len(first) > len(second):
-            warnings.warn(
+            warn_caller(
                 f"The features are in the order of circuit.parameters, where {printable(first)} comes before "
                 f"{printable(second)}. A ParameterVector keeps the order of its numbers.",
-                stacklevel=4,
             )
             return
 

@@ -117,7 +117,7 @@ def _kernel(flags: Namespace) -> None:
         "ray",
         "workers",
     )
-    with terminal.Meter("Comparing", "pairs") as meter:
+    with terminal.Meter("Comparing", "values") as meter:
         matrix = kernel(
             flags.a,
             flags.b,

@@ -60,7 +60,7 @@ class Meter:
         elif done == total or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             print(
-                f"{self._title}: {done}/{total} {self._unit}{detail and ', '}{detail}",
+                f"{self._title}: {done:,}/{total:,} {self._unit}{detail and ', '}{detail}",
                 file=sys.stderr,
                 flush=True,
             )

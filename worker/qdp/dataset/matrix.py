@@ -50,10 +50,17 @@ class KernelMatrix(Dataset):
         return f"<qdp.Dataset {self.uri!r}: a kernel matrix of {self.shape[0]:,} by {self.shape[1]:,}>"
 
     def __getitem__(self, index: Any) -> Array:
-        if not (isinstance(index, tuple) and len(index) == 2):
-            rows = self._numbers(index)
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) not in (1, 2) or any(part is None for part in parts):
+            raise IndexError("Index a kernel matrix by its rows, or by its rows and then its columns.")
+        index = [slice(None) if p is ... else list(p) if isinstance(p, tuple) else p for p in parts]
+        rows = self._numbers(index[0])
+        if len(index) == 1:
             return self.device.put(self._gather(rows.ravel(), None).reshape(*rows.shape, self.shape[1]))
-        rows, columns = self._numbers(index[0]), np.arange(self.shape[1])[index[1]]
+        try:
+            columns = np.arange(self.shape[1])[index[1]]
+        except IndexError:
+            raise IndexError(f"{index[1]!r:.60} is no choice among {self.shape[1]:,} columns.") from None
         values = self._gather(rows.ravel(), columns.ravel())
         if any(isinstance(part, slice) for part in index):
             return self.device.put(values.reshape(rows.shape + columns.shape))
@@ -69,10 +76,15 @@ class KernelMatrix(Dataset):
         return self._table(self._kernel.columns or self._kernel.rows)
 
     def _table(self, axis: Axis) -> pa.Table:
-        source = Committed.require(open_store(axis.uri, self._connection))
+        if not (source := Committed.find(open_store(axis.uri, self._connection))):
+            raise OutputError(
+                printable(f"The kept columns are read from {axis.uri}, which holds no output now.")
+            )
         if source.digest != axis.digest:
             raise OutputError(
-                printable(f"{axis.uri} holds another commit than the one that {self.uri} was made from.")
+                printable(
+                    f"{axis.uri} has changed since {self.uri} was made from it, so its kept columns may not fit."
+                )
             )
         return Dataset(source).rows()
 

@@ -56,7 +56,8 @@ class Committed:
         first = next(iter(store.entries()), None)
         if first and keys.is_ours(first.key):
             raise OutputError(f"{printable(store.uri)} has no manifest yet. Run its job again to finish it.")
-        raise OutputError(f"{printable(store.uri)} is not an output: it has no {keys.MANIFEST}.")
+        advice = " A matrix in one file is read with numpy.load." * store.uri.endswith(".npy")
+        raise OutputError(f"{printable(store.uri)} is not an output: it has no {keys.MANIFEST}.{advice}")
 
     def check_identity(self, identity: dict[str, Any]) -> None:
         """Where a job's qasmUri has not been read, as in the operator, any circuit's text passes."""

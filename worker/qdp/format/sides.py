@@ -22,7 +22,8 @@ def committed_sides(spec: KernelFields, open_store: Callable[[str], Store]) -> d
             raise InputError(f"{field}: {error}") from None
         if not output:
             raise NotCommittedError(
-                f"{field}: no output is committed at {printable(store.uri)}. Its encode job must finish first."
+                f"{field}: no output is committed at {printable(store.uri)}. It must be the output of an "
+                "encode job, and that job must finish first."
             )
         sides[field] = output
     return sides
@@ -34,8 +35,6 @@ def check_same_sides(output: Committed, sides: Mapping[str, Committed]) -> None:
     for field, side in sides.items():
         if getattr(output.manifest.kernel, field).digest != side.digest:
             raise OutputError(
-                printable(
-                    f"{output.store.uri} was made from another commit than {side.store.uri} now holds. "
-                )
+                printable(f"{side.store.uri} has changed since {output.store.uri} was made from it. ")
                 + "Choose another output, or delete this one."
             )

@@ -81,7 +81,7 @@ def kernel(
     path = None if is_job or output is None else targets.local_file(output, "output")
     if workers is not None and not is_job:
         raise SpecError(
-            "workers: without ray= or an output on S3, one process uses all the cores. Leave it out."
+            "workers: without Ray or an output on S3, one process uses all the cores. Leave it out."
         )
     check_callback("on_progress", on_progress, "done", "total")
 
@@ -93,6 +93,9 @@ def kernel(
         settings,
         options,
     )
+    for side in sides:
+        if path and side and side.dataset is not None:
+            targets.check_spares(path, side.name)
     if psd and sides[1]:
         raise SpecError("psd: only the matrix of one side with itself can be projected.")
     if psd and is_job:

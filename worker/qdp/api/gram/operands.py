@@ -61,8 +61,8 @@ def from_features(
     for name, x in given.items():
         if is_output(name, x):
             raise SpecError(
-                f"encoding: with it, {name} must be an array of features. An output has its own encoding, and "
-                "ds.encode(x) gives new rows to compare with it."
+                f"encoding: with it, {name} must be an array of features. An output has its own encoding. To "
+                "compare new rows with it, store them with a job like its own, or up to 30 qubits pass ds.encode(x)."
             )
         matrices[name] = _matrix(name, x)
         arrays.warn_of_labels(x, matrices[name])

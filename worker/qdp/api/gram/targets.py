@@ -8,7 +8,7 @@ import numpy as np
 
 from qdp import machine
 from qdp.errors import CapacityError, SpecError, printable
-from qdp.format import npy
+from qdp.format import keys, npy
 from qdp.format.tiles import Tile
 from qdp.results.pairs.base import Values
 from qdp.spec.quantity import rough_size
@@ -58,9 +58,17 @@ def path_text(path: Any, name: str) -> str:
 
 
 def local_file(path: Any, name: str) -> str:
-    if "://" in (text := path_text(path, name)) or os.path.isdir(place := canonical_uri(text)):
+    if "://" in (text := path_text(path, name)):
         raise SpecError(f"{name}: {printable(text)} should be the path of a local file.")
+    if os.path.isdir(place := canonical_uri(text)):
+        raise SpecError(f"{name}: {printable(text)} is a folder, and should be the path of a local file.")
     return place
+
+
+def check_spares(path: str, output: str) -> None:
+    """The matrix may go into the folder of an output that it is made from, but not over one of its files."""
+    if keys.is_ours(os.path.relpath(os.path.realpath(path), os.path.realpath(output))):
+        raise SpecError(printable(f"output: {path} is a file of the input {output}. Choose another name."))
 
 
 def to_file(pieces: Iterable[Piece], shape: Shape, path: str) -> Values:
