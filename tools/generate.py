@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from qdp.document import FORMAT_VERSION
+from qdp.format.held import HeldFile
 from qdp.format.manifest import Manifest, Root
 from qdp.format.plan import KernelPlan, Plan
 from qdp.format.receipt import Receipt
@@ -32,7 +33,7 @@ def generated():
 def _files():
     """Lazy, so that the chart's own files are written before the chart is rendered."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    for model in (Root, Manifest, Plan, Receipt, KernelPlan, TileReceipt):
+    for model in (Root, Manifest, Plan, Receipt, KernelPlan, TileReceipt, HeldFile):
         schema = json.dumps(dialect | model.model_json_schema(), indent=2)
         yield ROOT / f"schemas/{model.__name__.lower()}.v{FORMAT_VERSION}.json", f"{schema}\n"
     definitions = json.loads(json.dumps([definition(kind) for kind in KINDS.values()]))

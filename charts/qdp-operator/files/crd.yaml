@@ -605,6 +605,14 @@ spec:
                     - states
                     - features
                     type: string
+                  mode:
+                    description: 'What becomes of rows that are there: create never changes them, append adds new
+                      files, replace swaps them.'
+                    enum:
+                    - create
+                    - append
+                    - replace
+                    type: string
                 required:
                 - uri
                 type: object
@@ -1240,10 +1248,20 @@ spec:
                   digest:
                     description: The SHA-256 of its stored bytes.
                     type: string
+                  snapshot:
+                    minimum: 0
+                    type: integer
+                    description: Its number, for `qdp.open(uri, snapshot=...)`.
+                    format: int64
                   rows:
                     description: Rows in the output.
                     minimum: 0
                     type: integer
+                    format: int64
+                  addedRows:
+                    minimum: 0
+                    type: integer
+                    description: Those of them that the snapshot before did not have.
                     format: int64
                   columns:
                     minimum: 0
@@ -1495,6 +1513,13 @@ spec:
                     maxLength: 32
                     pattern: ^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
+                  mode:
+                    description: With replace, a matrix that is there is swapped for the new one if the job or its
+                      inputs differ.
+                    enum:
+                    - create
+                    - replace
+                    type: string
                 required:
                 - uri
                 type: object
@@ -2113,10 +2138,20 @@ spec:
                   digest:
                     description: The SHA-256 of its stored bytes.
                     type: string
+                  snapshot:
+                    minimum: 0
+                    type: integer
+                    description: Its number, for `qdp.open(uri, snapshot=...)`.
+                    format: int64
                   rows:
                     description: Rows in the output.
                     minimum: 0
                     type: integer
+                    format: int64
+                  addedRows:
+                    minimum: 0
+                    type: integer
+                    description: Those of them that the snapshot before did not have.
                     format: int64
                   columns:
                     minimum: 0

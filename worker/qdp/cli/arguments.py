@@ -66,10 +66,14 @@ def _parser() -> argparse.ArgumentParser:
         add("--node", "NAME", "pin actors to this Ray node; repeatable", **_MANY)
         add("--ray-option", "NAME=VALUE", "an option of the actors, such as num_cpus=4; repeatable", **_MANY)
     command("plan", "show a job's columns, rows, shards and bytes; write nothing")("job", "JOB.yaml")
-    (add := command("inspect", "summarise a committed output"))("output", "OUTPUT")
+    (add := command("inspect", "summarise a committed output, and list its snapshots"))("output", "OUTPUT")
     add("--json", None, "print the manifest", action="store_true")
-    command("verify", "read all of an output, and check checksums, shapes and values")("output", "OUTPUT")
-    command("clean", "delete what failed attempts left in a committed output")("output", "OUTPUT")
+    add("--snapshot", "N", "by default, the newest", type=int)
+    add = command("verify", "read all of an output, and check checksums, shapes and values")
+    add("output", "OUTPUT")
+    add("--repair", None, "note any damage, so that the job's next run repairs it", action="store_true")
+    (add := command("clean", "delete what failed attempts left in a committed output"))("output", "OUTPUT")
+    add("--keep-snapshots", "N", "also free all but the newest N snapshots", type=int)
     _add_kernel(command("kernel", "write the kernel matrix of one output or two, by default |<a_i|b_j>|^2"))
     _add_serve(command("serve", "answer rows with states over HTTP, as an output's job would have made them"))
     add = command("doctor", "check each engine against known states, and a store if one is named")
@@ -112,6 +116,11 @@ def _add_encode(add: _Add) -> None:
     fields = "type=auto|dense|mps, tolerance=1e-6 or maxBond=256; with commas between them"
     add("--simulator", "NAME=VALUE", f"how to simulate what is measured: {fields}", **_MANY)
     add("--store", "states|features", "with features, whoever reads the output makes the states")
+    add(
+        "--mode",
+        "create|append|replace",
+        "what to do if the output holds rows; create (default) changes none",
+    )
     add("--dtype", "D", f"{', '.join(ITEM_SIZE)} (default complex64)")
     add("--shard-size", "SIZE", "the most bytes of states in a shard (default 128Mi)")
     add("--on-bad-row", "fail|skip", "stop at a bad row (default), or leave it out")
@@ -131,6 +140,7 @@ def _add_kernel(add: _Add) -> None:
     add("--simulator", "NAME=VALUE", "for stored features; by default, as their job said", **_MANY)
     add("--ray", "local|auto|ADDRESS", "run on Ray actors, not in this process")
     add("--workers", "N", "for --ray or an output on S3", type=int)
+    add("--mode", "create|replace", "for an output of tiles: replace swaps one of other inputs or settings")
     add("--device", "auto|cpu|cuda[:N]", "where to multiply", default="auto")
     add("--plot", "K.png", "draw it; by default, beside the matrix", nargs="?", const="")
     add("--label", "COLUMN", "the kept column that orders the plot (default label)")

@@ -6,11 +6,14 @@ import signal
 from argparse import Namespace
 
 from qdp import machine
+from qdp.calls import whole_number
 from qdp.cli import streams, summaries, terminal
 from qdp.cli.flags import simulator_from, spec_from_flags, with_options
 from qdp.errors import OutputError, counted, missing_extra, printable
-from qdp.format import commit, describe
+from qdp.format import describe
 from qdp.format.committed import MAX_MANIFEST_BYTES, REPAIR, Committed
+from qdp.format.damage import note_damage
+from qdp.format.sweep import sweep
 from qdp.spec.job import JobSpec
 from qdp.spec.job_file import AnySpec, load_job, load_jobs
 from qdp.spec.quantity import rough_size
@@ -30,11 +33,11 @@ def execute(arguments: Namespace) -> None:
         case "plan":
             terminal.table(summaries.of_job(load_job(arguments.job)))
         case "inspect":
-            _inspect(Committed.require(open_store(arguments.output)), arguments.json)
+            _inspect(Committed.require(open_store(arguments.output), arguments.snapshot), arguments.json)
         case "verify":
-            _verify(Committed.require(open_store(arguments.output)))
+            _verify(Committed.require(open_store(arguments.output)), arguments.repair)
         case "clean":
-            _clean(arguments.output)
+            _clean(arguments.output, arguments.keep_snapshots)
         case "kernel":
             _kernel(arguments)
         case "serve":
@@ -71,30 +74,39 @@ def _inspect(output: Committed, as_json: bool) -> None:
         streams.write_utf8(output.store.read(output.key, MAX_MANIFEST_BYTES))
     else:
         terminal.table(summaries.of_output(output))
+        print(*summaries.history(output), sep="\n")
 
 
-def _verify(output: Committed) -> None:
-    from qdp.dataset.verify import verify
+def _verify(output: Committed, repair: bool) -> None:
+    from qdp.dataset.verify import damaged_files
 
-    problems: list[str] = []
+    problems: dict[str, str] = {}
     with terminal.Meter("Verifying") as meter:
-        for done, found in enumerate(verify(output), 1):
-            problems += found
-            meter.show(done, output.manifest.shard_count)
-    if problems:
-        raise OutputError(
-            "\n  ".join(
-                [f"Found {counted(len(problems), 'damaged file')}:", *problems[:_MOST_PROBLEMS], REPAIR]
-            )
-        )
-    print(f"Verified {printable(output.store.uri)}: {describe.summary(output.manifest)}")
+        try:
+            for done, found in enumerate(damaged_files(output), 1):
+                problems |= found
+                meter.show(done, output.manifest.shard_count)
+        except OutputError as error:
+            problems = {output.manifest.shard_index.path: str(error)}
+    if not problems:
+        print(f"Verified {printable(output.store.uri)}: {describe.summary(output.manifest)}")
+        return
+    lines = [f"Found {counted(len(problems), 'damaged file')}:", *list(problems.values())[:_MOST_PROBLEMS]]
+    if not repair:
+        raise OutputError("\n  ".join([*lines, REPAIR]))
+    note_damage(output, problems)
+    print("\n  ".join(lines) + "\nThe damage is noted. Run the output's job again to repair it.")
 
 
-def _clean(uri: str) -> None:
+def _clean(uri: str, keep_snapshots: int | None) -> None:
+    if keep_snapshots is not None:
+        whole_number("--keep-snapshots", keep_snapshots, 1)
     store = open_store(uri)
     if output := Committed.find(store):
-        files, size = commit.sweep(output)
-        print(f"Deleted {counted(files, 'leftover file')} ({rough_size(size)}).")
+        files, size = sweep(output, keep_snapshots)
+        print(
+            f"Deleted {counted(files, 'file' if keep_snapshots else 'leftover file')} ({rough_size(size)})."
+        )
     else:
         print(f"Deleted nothing: {printable(store.uri)} has no manifest, so a job may still need its files.")
 
@@ -116,6 +128,7 @@ def _kernel(flags: Namespace) -> None:
         "precision",
         "ray",
         "workers",
+        "mode",
     )
     with terminal.Meter("Comparing", "values") as meter:
         matrix = kernel(

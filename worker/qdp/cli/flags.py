@@ -39,6 +39,7 @@ def spec_from_flags(flags: Namespace) -> JobSpec:
             "dtype": flags.dtype,
             "shardSize": flags.shard_size,
             "store": flags.store,
+            "mode": flags.mode,
         },
     }
     return JobSpec.parse(document, snake_case=True)

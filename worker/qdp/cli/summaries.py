@@ -1,24 +1,41 @@
 """What `qdp plan` and `qdp inspect` show of a job and of an output."""
 
+from typing import TYPE_CHECKING
+
 from qdp.errors import abridge, counted
 from qdp.format import describe
 from qdp.format.committed import Committed
-from qdp.format.plan import Contents
+from qdp.format.plan import Contents, Plan
 from qdp.spec.job import JobSpec
 from qdp.spec.job_file import AnySpec
-from qdp.spec.kernel import KernelJobSpec
 from qdp.spec.quantity import rough_size
+
+if TYPE_CHECKING:
+    from qdp.tasks.encode import EncodeTask
+
+_MOST_SNAPSHOTS = 20
 
 
 def of_job(spec: AnySpec) -> dict[str, str]:
-    has_gpus = any(group.gpus for group in spec.workers)
-    return _of_encode_job(spec, has_gpus) if isinstance(spec, JobSpec) else _of_kernel_job(spec, has_gpus)
-
-
-def _of_encode_job(spec: JobSpec, has_gpus: bool) -> dict[str, str]:
+    """A job that may change its output is planned against what that holds now."""
+    from qdp.runner.driver import Driver
     from qdp.tasks.encode import EncodeTask
+    from qdp.tasks.jobs import task_for
 
-    plan = (task := EncodeTask(spec)).new_plan()
+    driver, has_gpus = Driver(task := task_for(spec)), any(group.gpus for group in spec.workers)
+    if spec.output.mode != "create" and (output := driver.finished()):
+        return {"output": spec.output.uri, "change": f"none: snapshot {output.number} is current"}
+    plan, base = task.new_plan(driver.change), driver.change.base
+    change = {"change": f"{driver.change.kind}, as snapshot {base.number + 1}" if base else ""}
+    if isinstance(task, EncodeTask):
+        return _of_encode_job(task, plan, has_gpus) | change
+    advice = describe.idle_gpus(plan) if has_gpus else ""
+    return _matrix(plan) | {"cost": describe.cost(plan), "output": spec.output.uri, "advice": advice} | change
+
+
+def _of_encode_job(task: "EncodeTask", plan: Plan, has_gpus: bool) -> dict[str, str]:
+    spec = task.settings
+    assert isinstance(spec, JobSpec)
     size = plan.rows * plan.stored.row_bytes
     return {
         "input": f"{spec.input.uri} ({counted(len(plan.files), 'file')})",
@@ -36,14 +53,6 @@ def _of_encode_job(spec: JobSpec, has_gpus: bool) -> dict[str, str]:
         "output": spec.output.uri,
         "advice": describe.store_advice(plan) or (describe.idle_gpus(plan) if has_gpus else ""),
     }
-
-
-def _of_kernel_job(spec: KernelJobSpec, has_gpus: bool) -> dict[str, str]:
-    from qdp.tasks.kernel.task import KernelTask
-
-    plan = KernelTask(spec).new_plan()
-    advice = describe.idle_gpus(plan) if has_gpus else ""
-    return _matrix(plan) | {"cost": describe.cost(plan), "output": spec.output.uri, "advice": advice}
 
 
 def _matrix(contents: Contents) -> dict[str, str]:
@@ -71,6 +80,23 @@ def of_output(output: Committed) -> dict[str, str]:
         "software": f"qdp-encode {manifest.software.version}, commit {manifest.software.commit or 'unknown'}",
         "manifest": output.digest,
     }
+
+
+def history(output: Committed) -> list[str]:
+    """A line for this snapshot and for each of those just before it."""
+    lines = [f"{'snapshot':9} {'change':8} {'committed':20} {'rows':>13} {'added':>13}"]
+    numbers = range(output.number, -1, -1)
+    for snapshot in filter(None, map(output.at, numbers[:_MOST_SNAPSHOTS])):
+        manifest = snapshot.manifest
+        time = f"{manifest.time:%Y-%m-%dT%H:%M:%SZ}" if manifest.time else "-"
+        added = manifest.rows if manifest.added_rows is None else manifest.added_rows
+        freed = "  freed" if snapshot is not output and snapshot.is_freed() else ""
+        lines.append(
+            f"{snapshot.number:<9} {manifest.change or 'create':8} {time:20} {manifest.rows:13,} {added:13,}{freed}"
+        )
+    if (older := numbers[_MOST_SNAPSHOTS:]) and output.at(older[0]):
+        lines.append(f"For the earlier ones, add --snapshot {older[0]}.")
+    return ["", *lines]
 
 
 def _rows(output: Committed) -> dict[str, str]:

@@ -15,13 +15,17 @@ __all__ = ["Dataset", "KernelMatrix", "dataset_of", "open"]
 def open(
     uri: str | os.PathLike[str],
     *,
+    snapshot: int | None = None,
     device: str = "cpu",
     endpoint: str | None = None,
     region: str | None = None,
 ) -> Dataset:
-    """The committed output in a folder or at s3://bucket/prefix. On a GPU, its rows are CuPy arrays."""
+    """The committed output in a folder or at s3://bucket/prefix. On a GPU, its rows are CuPy arrays.
+
+    It stays on the snapshot that it opened, which by default is the newest.
+    """
     connection = Connection(endpoint, region)
-    return dataset_of(Committed.require(open_store(uri, connection)), device, connection)
+    return dataset_of(Committed.require(open_store(uri, connection), snapshot), device, connection)
 
 
 def dataset_of(output: Committed, device: str = "cpu", connection: Connection | None = None) -> Dataset:

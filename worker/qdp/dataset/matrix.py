@@ -80,6 +80,8 @@ class KernelMatrix(Dataset):
             raise OutputError(
                 printable(f"The kept columns are read from {axis.uri}, which holds no output now.")
             )
+        if source.digest != axis.digest and axis.snapshot is not None and axis.snapshot < source.number:
+            source = Committed.require(source.store, axis.snapshot)
         if source.digest != axis.digest:
             raise OutputError(
                 printable(

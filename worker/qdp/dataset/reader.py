@@ -75,6 +75,11 @@ class Dataset:
         return np.asarray(self.device.fetch(self[:]), dtype)
 
     @property
+    def snapshot(self) -> int:
+        """The number by which `qdp.open` gives these rows again, whatever is committed later."""
+        return self.output.number
+
+    @property
     def preprocess(self) -> list[Fitted]:
         """The fitted steps, as plain numbers."""
         return self.preparer.fitted

@@ -24,11 +24,18 @@ _CHUNK_BYTES = 16 << 20
 
 def verify(output: Committed) -> Iterator[list[str]]:
     """For each shard in turn, what is wrong with it. An OutputError if the plan, circuit or index is damaged."""
+    return (list(found.values()) for found in damaged_files(output))
+
+
+def damaged_files(output: Committed) -> Iterator[dict[str, str]]:
+    """As `verify`, with each problem under the path of its file."""
     output.plan()
+    for part in output.manifest.input_lists or ():
+        output.read(part)
     output.fitted()
     if output.manifest.circuit:
         output.qasm()
-    check: Callable[[Any], list[str]] = (
+    check: Callable[[Any], dict[str, str]] = (
         partial(_tile_problems, output.store)
         if output.manifest.kernel
         else partial(_problems, output, result_in(output))
@@ -40,31 +47,35 @@ def verify(output: Committed) -> Iterator[list[str]]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _problems(output: Committed, result: Result, receipt: Receipt) -> list[str]:
-    problems = []
+def _problems(output: Committed, result: Result, receipt: Receipt) -> dict[str, str]:
+    problems = {}
     for file, rows in (
         (receipt.states, None),
         (receipt.sidecar, receipt.rows),
         (receipt.skipped, receipt.skipped_rows),
     ):
+        if not file:
+            continue
         try:
             if rows is None:
                 _check_matrix(output.store, receipt.states, result.stored, receipt.rows, result.verify)
-            elif file and (found := fetch_table(output.store, file).metadata.num_rows) != rows:
-                problems.append(f"{printable(output.store.locate(file.path))} has {found} rows, not {rows}.")
+            elif (found := fetch_table(output.store, file).metadata.num_rows) != rows:
+                raise OutputError(
+                    f"{printable(output.store.locate(file.path))} has {found} rows, not {rows}."
+                )
         except OutputError as error:
-            problems.append(str(error))
+            problems[file.path] = str(error)
     return problems
 
 
-def _tile_problems(store: Store, receipt: TileReceipt) -> list[str]:
-    problems = []
+def _tile_problems(store: Store, receipt: TileReceipt) -> dict[str, str]:
+    problems = {}
     shapes = (receipt.rows, receipt.columns), (receipt.columns, receipt.rows)
     for file, (rows, columns) in zip(receipt.files, shapes, strict=False):
         try:
             _check_matrix(store, file, npy.Matrix("float64", columns), rows, _out_of_range)
         except OutputError as error:
-            problems.append(str(error))
+            problems[file.path] = str(error)
     return problems
 
 

@@ -8,22 +8,21 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, cast
 
-from qdp.document import sha256
-from qdp.errors import InputError, OutputError, StoreError, abridge, printable
-from qdp.format import keys
-from qdp.format.committed import MAX_DOCUMENT_BYTES, Committed, R, count_rows
-from qdp.format.manifest import Manifest, Reference, Root
-from qdp.format.plan import AnyPlan, AnyReceipt, Contents, P, Plan
-from qdp.format.receipt import Software
-from qdp.preprocess.fitted import count_numbers, fitted_digest
-from qdp.storage.base import MissingError, Store, UnavailableError
+from qdp.document import digest_of, sha256
+from qdp.errors import OutputError, StoreError, abridge, printable
+from qdp.format import keys, snapshots
+from qdp.format.change import Change
+from qdp.format.committed import MAX_DOCUMENT_BYTES, MAX_MANIFEST_BYTES, OR_REPLACE, Committed, R
+from qdp.format.compose import Composer
+from qdp.format.manifest import Reference, Root
+from qdp.format.plan import AnyPlan, AnyReceipt, Contents, P
+from qdp.storage.base import MissingError, Store, UnavailableError, crc64
 
 _CREATE_TRIES = 6
 _PARALLEL_READS = 16
-#: More would make the manifest too large for the operator to poll.
-MOST_FITTED_IN_MANIFEST = 50_000
 
 
 def check_unclaimed(store: Store) -> None:
@@ -57,12 +56,25 @@ def create_or_adopt(store: Store, key: str, data: bytes) -> bytes:
     raise UnavailableError(f"{printable(store.locate(key))} can neither be created nor read.")
 
 
-def stored_plan(store: Store, plan_id: str) -> Plan | None:
+def stored_plan(store: Store, plan_id: str, kind: type[P]) -> P | None:
     key = keys.plan(plan_id)
     try:
-        return Plan.from_json(store.read(key, MAX_DOCUMENT_BYTES), store.locate(key))
+        return cast(P, kind.from_json(store.read(key, MAX_DOCUMENT_BYTES), store.locate(key)))
     except MissingError:
         return None
+
+
+def plan_to_repair(change: Change, kind: type[P]) -> P:
+    """The plan that made the damaged shards, under an id of its own."""
+    assert change.base
+    store = change.base.store
+    if not (plan := stored_plan(store, change.damaged_plan, kind)):
+        place = printable(store.locate(keys.plan(change.damaged_plan)))
+        raise OutputError(
+            f"{place} is missing, and its shards cannot be made without it. Restore it, {OR_REPLACE}"
+        )
+    own_id = change.plan_id(digest_of(["repair", plan.id, sorted(change.damaged)])[:32])
+    return cast(P, plan.model_copy(update={"id": own_id}))
 
 
 def publish_plan(store: Store, plan: P) -> tuple[P, Reference]:
@@ -113,62 +125,57 @@ def withdraw_receipts(store: Store, plan_id: str, shards: list[int]) -> None:
 
 
 def commit(
-    store: Store, plan_id: str, contents: Contents, receipts: Sequence[AnyReceipt], **fields: Any
+    store: Store,
+    change: Change,
+    plan_id: str,
+    contents: Contents,
+    receipts: Sequence[AnyReceipt],
+    **fields: Any,
 ) -> Committed:
-    """Write the index and any circuit, then the manifest with its `fields`. Returns the manifest that won."""
-    if lost := without_data(store, plan_id, dict(enumerate(receipts))):
+    """Write the index and any other documents, then the manifest with its `fields`. Returns the manifest that won."""
+    if lost := without_data(store, plan_id, {receipt.shard: receipt for receipt in receipts}):
         raise StoreError(
             f"The files of shards {abridge(map(str, lost))} are not in {printable(store.uri)}. Either they were "
             "deleted, or the workers do not share this folder."
         )
-    rows, skipped = count_rows(contents, receipts)
-    if not rows:
-        raise InputError(f"All {skipped:,} rows are bad. Run without onBadRow: skip to see why.")
-    index = b"".join(receipt.to_json() for receipt in receipts)
-    index_key = keys.shard_index(plan_id, digest := sha256(index))
-    create_or_adopt(store, index_key, index)
-    fields |= {name: getattr(contents, name) for name in Contents.model_fields}
-    if count_numbers(contents.preprocess or []) > MOST_FITTED_IN_MANIFEST:
-        fields["preprocess"] = None
-    if contents.circuit and contents.circuit.qasm:
-        # In a file of its own, since a long circuit would make the manifest too large as well.
-        create_or_adopt(store, key := keys.circuit(plan_id), text := contents.circuit.qasm.encode())
-        fields["circuit"] = contents.circuit.without_text()
-        fields["circuit_file"] = Reference(path=key, sha256=sha256(text))
-    manifest = Manifest(
-        preprocess_digest=fitted_digest(contents.preprocess or []),
-        software=Software.current(),
-        rows=rows,
-        skipped_rows=skipped,
-        bytes=sum(receipt.matrix_bytes for receipt in receipts),
-        truncation=max(receipt.truncation or 0 for receipt in receipts) or None,
-        shard_count=len(receipts),
-        shard_index=Reference(path=index_key, sha256=digest),
-        **fields,
+    manifest = Composer(change, plan_id, partial(create_or_adopt, store)).manifest(
+        contents, receipts, **fields
     )
     data = manifest.to_json(indent=2)
-    if manifest.format_version > 1:
-        # The snapshot counts only once manifest.json names its folder, so one key decides among all formats.
-        folder = keys.snapshot_folder(sha256(data))
-        create_or_adopt(store, keys.snapshot(folder, keys.FIRST_SNAPSHOT), data)
-        data = Root(format_version=2, snapshots=folder).to_json(indent=2)
-    create_or_adopt(store, keys.MANIFEST, data)
-    return Committed.require(store)
+    if base := change.base:
+        _ensure_format_2(base)
+        create_or_adopt(store, keys.snapshot(base.folder, base.number + 1), data)
+        snapshots.leave_hint(store, base.folder, base.number + 1)
+    else:
+        if manifest.format_version > 1:
+            # The snapshot counts only once manifest.json names its folder, so one key decides among all formats.
+            folder = keys.snapshot_folder(sha256(data))
+            create_or_adopt(store, keys.snapshot(folder, keys.FIRST_SNAPSHOT), data)
+            data = _root(folder)
+        create_or_adopt(store, keys.MANIFEST, data)
+    if not (outcome := change.outcome(store)):
+        raise _withdrawn(store)
+    return outcome
 
 
-def sweep(output: Committed) -> tuple[int, int]:
-    """Delete what we wrote and the manifest does not name. Returns how many files and bytes that was."""
-    store, manifest = output.store, output.manifest
-    plan_id = manifest.shard_index.path.partition("/")[0]
-    named = {keys.MANIFEST, manifest.shard_index.path, keys.plan(plan_id), keys.circuit(plan_id)}
-    for receipt in output.index():
-        named |= {keys.receipt(plan_id, receipt.shard), *(file.path for file in receipt.files)}
-    # A snapshot's document is never deleted, or a late writer could take its number.
-    snapshots = f"{os.path.dirname(output.key)}/"
-    ours = (entry for entry in store.entries() if keys.is_ours(entry.key))
-    leftovers = [entry for entry in ours if entry.key not in named and not entry.key.startswith(snapshots)]
-    for entry in leftovers:
-        if entry.key.endswith(keys.UPLOADING):
-            store.abort_uploads(entry.key.removesuffix(keys.UPLOADING))
-    store.delete(entry.key for entry in leftovers)
-    return len(leftovers), sum(entry.size for entry in leftovers)
+def _ensure_format_2(base: Committed) -> None:
+    """A manifest of format 1 becomes snapshot 0. Every rival writes the same bytes, so they need not agree on who."""
+    store = base.store
+    try:
+        root = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)
+    except MissingError:
+        raise _withdrawn(store) from None
+    if snapshots.folder_in(store, root) == base.folder:
+        return
+    if keys.snapshot_folder(sha256(root)) != base.folder:
+        raise _withdrawn(store)
+    create_or_adopt(store, keys.snapshot(base.folder, 0), root)
+    store.put(keys.MANIFEST, memoryview(data := _root(base.folder)), crc64(data))
+
+
+def _root(folder: str) -> bytes:
+    return Root(format_version=2, snapshots=folder).to_json(indent=2)
+
+
+def _withdrawn(store: Store) -> StoreError:
+    return StoreError(f"{printable(store.uri)} was deleted while this job ran. Run the job again.")

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-from pydantic import ValidationError
-
+from qdp.calls import whole_number
 from qdp.document import Document, sha256
 from qdp.errors import OutputError, abridge, printable
-from qdp.format import keys
-from qdp.format.manifest import Manifest, Reference, Root
+from qdp.format import keys, snapshots
+from qdp.format.manifest import Manifest, Part, Reference
 from qdp.format.plan import AnyReceipt, Contents, Plan
 from qdp.format.receipt import Receipt
 from qdp.format.tiles import TileReceipt
@@ -20,18 +19,23 @@ from qdp.storage.base import MissingError, Store
 from qdp.storage.listing import Listing
 
 R = TypeVar("R", Receipt, TileReceipt)
+D = TypeVar("D", bound=Document)
 
 MAX_MANIFEST_BYTES = 4 << 20
 MAX_DOCUMENT_BYTES = 1 << 30
-REPAIR = "To repair it, delete manifest.json and the damaged files, and run the job again."
+REPAIR = "To repair it, run `qdp verify --repair` on it, and then its job again."
+#: The end of the advice in most conflicts.
+OR_REPLACE = "or set output.mode to replace (--mode replace)."
 
 
-class _Version(Document):
-    format_version: int
+class LostError(OutputError):
+    """A document that a manifest names is not there."""
 
 
 @dataclass(frozen=True)
 class Committed:
+    """One snapshot of an output."""
+
     store: Store
     manifest: Manifest
     #: Of the manifest's stored bytes.
@@ -41,33 +45,88 @@ class Committed:
 
     @classmethod
     def find(cls, store: Store) -> Self | None:
+        """The newest snapshot."""
         try:
-            data = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)
+            root = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)
         except MissingError:
             return None
-        if (key := _newest_snapshot(store, data) or keys.MANIFEST) != keys.MANIFEST:
-            data = store.read(key, MAX_MANIFEST_BYTES)
-        return cls(store, Manifest.from_json(data, store.locate(key)), f"sha256:{sha256(data)}", key)
+        if not (folder := snapshots.folder_in(store, root)):
+            return cls._of(store, keys.MANIFEST, root)
+        found = cls._stored(
+            store, key := keys.snapshot(folder, number := snapshots.newest_number(store, folder))
+        )
+        if not found and number == keys.FIRST_SNAPSHOT:  # It has just come from format 1.
+            found = cls._stored(store, keys.snapshot(folder, 0))
+        if not found:
+            raise OutputError(
+                f"{printable(store.locate(key))} is missing. Restore it, or delete manifest.json and run the job again."
+            )
+        return found
 
     @classmethod
-    def require(cls, store: Store) -> Self:
+    def require(cls, store: Store, snapshot: int | None = None) -> Self:
         if found := cls.find(store):
-            return found
+            return found if snapshot is None else found._earlier(whole_number("snapshot", snapshot, 0))
         first = next(iter(store.entries()), None)
         if first and keys.is_ours(first.key):
             raise OutputError(f"{printable(store.uri)} has no manifest yet. Run its job again to finish it.")
         advice = " A matrix in one file is read with numpy.load." * store.uri.endswith(".npy")
         raise OutputError(f"{printable(store.uri)} is not an output: it has no {keys.MANIFEST}.{advice}")
 
-    def check_identity(self, identity: dict[str, Any]) -> None:
-        """Where a job's qasmUri has not been read, as in the operator, any circuit's text passes."""
-        spec = self.manifest.spec
+    @classmethod
+    def _of(cls, store: Store, key: str, data: bytes) -> Self:
+        return cls(store, Manifest.from_json(data, store.locate(key)), f"sha256:{sha256(data)}", key)
+
+    @classmethod
+    def _stored(cls, store: Store, key: str) -> Self | None:
+        try:
+            return cls._of(store, key, store.read(key, MAX_MANIFEST_BYTES))
+        except MissingError:
+            return None
+
+    @property
+    def folder(self) -> str:
+        """Where the output's snapshots are, or would be once it left format 1."""
+        return self.key.rpartition("/")[0] or keys.snapshot_folder(self.digest.removeprefix("sha256:"))
+
+    @property
+    def number(self) -> int:
+        return keys.written_for(self.folder, self.key) or 0
+
+    @property
+    def plan_id(self) -> str:
+        """Of the plan that became this snapshot."""
+        return self.manifest.shard_index.path.rpartition("/")[0]
+
+    def at(self, number: int) -> Self | None:
+        """Another snapshot of the same output."""
+        return self if number == self.number else self._stored(self.store, keys.snapshot(self.folder, number))
+
+    def is_freed(self) -> bool:
+        """Whether `qdp clean` has deleted the files of this snapshot, which is not the newest."""
+        return not all(self.store.stat(part.path) for part in self.manifest.indexes)
+
+    def _earlier(self, number: int) -> Self:
+        place = printable(self.store.uri)
+        if not (found := self.at(number)):
+            raise OutputError(f"{place} has no snapshot {number}. Its newest is {self.number}.")
+        if number < self.number and found.is_freed():
+            raise OutputError(f"Snapshot {number} of {place} has been freed by `qdp clean --keep-snapshots`.")
+        return found
+
+    def check_kind(self, identity: dict[str, Any]) -> None:
+        """Not even a replace puts a matrix in place of rows, or rows in place of a matrix."""
         if bool(self.manifest.kernel) != ("rows" in identity):
             kind = "a kernel" if self.manifest.kernel else "an encode"
             raise OutputError(
                 f"{printable(self.store.uri)} holds the output of {kind} job. Choose another output, or delete "
                 "this one."
             )
+
+    def check_identity(self, identity: dict[str, Any]) -> None:
+        """Where a job's qasmUri has not been read, as in the operator, any circuit's text passes."""
+        spec = self.manifest.spec
+        self.check_kind(identity)
         if self.manifest.circuit and isinstance(encoding := spec.get("encoding"), dict):
             identity = identity | {
                 "encoding": {QASM_DIGEST: encoding.get(QASM_DIGEST), **identity["encoding"]}
@@ -75,7 +134,7 @@ class Committed:
         if changes := differences(spec, identity):
             raise OutputError(
                 printable(f"{self.store.uri} holds the output of another job: {'; '.join(changes):.500}. ")
-                + "Choose another output, or delete this one."
+                + f"Choose another output, {OR_REPLACE}"
             )
 
     def has_circuit_from(self, uri: str) -> bool:
@@ -92,9 +151,12 @@ class Committed:
             if now == then:
                 return
         which = abridge(sorted({key for key, _ in now.items() ^ then.items()})) or "files"
-        raise OutputError(
-            f"{printable(self.store.uri)} was made from other input: {which} added, removed or modified since. "
-            "Choose another output, or delete this one."
+        raise self.other_input(f"{which} added, removed or modified")
+
+    def other_input(self, difference: str) -> OutputError:
+        return OutputError(
+            f"{printable(self.store.uri)} was made from other input: {difference} since. To add the rows of new "
+            f"files, set output.mode to append. Otherwise choose another output, {OR_REPLACE}"
         )
 
     def check_present(self) -> None:
@@ -113,14 +175,14 @@ class Committed:
         """None for a kernel matrix too, whose manifest says all that its plan does."""
         if not (reference := self.manifest.plan):
             return None
-        data = self._read(reference)
+        data = self.read(reference)
         return None if self.manifest.kernel else Plan.from_json(data, self.store.locate(reference.path))
 
     def qasm(self) -> str:
         """The text of the circuit, for an output that has one."""
         if not self.manifest.circuit_file:
             raise OutputError(f"{printable(self.store.locate(self.key))} names no circuit file.")
-        return self._read(self.manifest.circuit_file).decode(errors="replace")
+        return self.read(self.manifest.circuit_file).decode(errors="replace")
 
     def fitted(self) -> list[Fitted]:
         """The steps of preprocessing, checked against the manifest's digest."""
@@ -149,10 +211,13 @@ class Committed:
     def index(self) -> Sequence[AnyReceipt]:
         return self.tiles() if self.manifest.kernel else self.receipts()
 
+    def receipts_in(self, part: Part) -> Sequence[AnyReceipt]:
+        return self.lines(part, TileReceipt) if self.manifest.kernel else self.lines(part, Receipt)
+
     def _index(self, kind: type[R]) -> list[R]:
         """Checked against the manifest's totals."""
         manifest, place = self.manifest, self.store.locate(self.manifest.shard_index.path)
-        receipts = [kind.from_json(line, place) for line in self._read(manifest.shard_index).splitlines()]
+        receipts = [receipt for part in manifest.indexes for receipt in self.lines(part, kind)]
         rows, skipped = count_rows(manifest, receipts)
         for name, stated, found in (
             ("shardCount", manifest.shard_count, len(receipts)),
@@ -166,12 +231,16 @@ class Committed:
                 )
         return receipts
 
-    def _read(self, reference: Reference) -> bytes:
+    def lines(self, part: Part, kind: type[D]) -> list[D]:
+        place = self.store.locate(part.path)
+        return [kind.from_json(line, place) for line in self.read(part).splitlines()]
+
+    def read(self, reference: Reference) -> bytes:
         place = printable(self.store.locate(reference.path))
         try:
             data = self.store.read(reference.path, MAX_DOCUMENT_BYTES)
         except MissingError:
-            raise OutputError(f"{place} is missing.") from None
+            raise LostError(f"{place} is missing.") from None
         if sha256(data) != reference.sha256:
             raise OutputError(f"{place} is damaged: its SHA-256 is not the one in the manifest.")
         return data
@@ -183,30 +252,6 @@ def count_rows(contents: Contents, receipts: Sequence[AnyReceipt]) -> tuple[int,
         return contents.kernel.rows.length, 0
     shards = [receipt for receipt in receipts if isinstance(receipt, Receipt)]
     return sum(shard.rows for shard in shards), sum(shard.skipped_rows for shard in shards)
-
-
-def _newest_snapshot(store: Store, root: bytes) -> str | None:
-    """The key of the manifest of an output in format 2, given its `manifest.json`."""
-    try:
-        if _Version.model_validate_json(root).format_version != 2:
-            return None
-    except ValidationError:
-        return None  # Reading it as a manifest says what is wrong.
-    folder = Root.from_json(root, store.locate(keys.MANIFEST)).snapshots
-    first = keys.snapshot(folder, keys.FIRST_SNAPSHOT)
-    found = {
-        entry.key
-        for entry in store.entries(folder)
-        if keys.is_ours(entry.key) and entry.key.endswith(".json")
-    }
-    if max(found, default=first) > first:
-        raise OutputError(
-            f"{printable(store.uri)} has been changed since its first commit, and this release reads only an "
-            "output's first snapshot. Upgrade qdp-encode."
-        )
-    if not found:
-        raise OutputError(f"{printable(store.locate(first))} is missing. {REPAIR}")
-    return max(found)
 
 
 def differences(

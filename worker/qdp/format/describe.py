@@ -58,6 +58,16 @@ def summary(manifest: Manifest) -> str:
     return totals + truncation(manifest.truncation)
 
 
+def change(manifest: Manifest) -> str:
+    """For a snapshot after the first."""
+    said = {
+        "append": f"adds {counted(manifest.added_rows or 0, 'row')}",
+        "replace": "replaces the one before, which stays until `qdp clean --keep-snapshots` frees it",
+        "repair": "has damaged shards made again",
+    }
+    return f"Snapshot {manifest.snapshot} {said[manifest.change or 'replace']}."
+
+
 def truncation(bound: float | None) -> str:
     """A sentence to add to another, if anything was truncated."""
     return f" Truncation changed no value by more than {bound:.2g}." if bound else ""

@@ -6,7 +6,8 @@ import secrets
 from qdp.storage.local import UNFINISHED
 
 MANIFEST = "manifest.json"
-#: The number of the snapshot that a job commits to an empty place.
+RUNS = "runs/"
+#: The number of the snapshot that a job commits to an empty place. A manifest of format 1 is snapshot 0.
 FIRST_SNAPSHOT = 1
 #: Added to a data key, for an empty object that records a multipart upload to it.
 UPLOADING = ".uploading"
@@ -15,8 +16,8 @@ _ID = "[0-9a-f]{32}"
 _DATA = (
     rf"data/[0-9]{{5}}-[0-9a-f]{{16}}\.(npy|mirror\.npy|parquet|skipped\.parquet)({re.escape(UPLOADING)})?"
 )
-_IN_PLAN = rf"plan\.json|circuit\.qasm|{_DATA}|receipts/[0-9]{{5}}\.json|shards-{_ID}\.jsonl"
-_SNAPSHOT = rf"snapshots/{_ID}/[0-9]{{10}}\.json"
+_IN_PLAN = rf"plan\.json|circuit\.qasm|{_DATA}|receipts/[0-9]{{5}}\.json|(shards|inputs)-{_ID}\.jsonl"
+_SNAPSHOT = rf"snapshots/{_ID}/(latest|damaged|[0-9]{{10}}(\.json|/{_ID}/({_IN_PLAN})))"
 _OURS = re.compile(rf"(manifest\.json|runs/{_ID}\.json|{_SNAPSHOT}|{_ID}/({_IN_PLAN}))({UNFINISHED})?")
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|\.nfs[0-9a-f]+)")
 
@@ -59,6 +60,18 @@ def shard_index(plan_id: str, digest: str) -> str:
     return f"{plan_id}/shards-{digest[:32]}.jsonl"
 
 
+def is_index(key: str) -> bool:
+    return key.rpartition("/")[2].startswith("shards-")
+
+
+def input_list(plan_id: str, digest: str) -> str:
+    return f"{plan_id}/inputs-{digest[:32]}.jsonl"
+
+
+def plan_of(data_key: str) -> str:
+    return data_key.rpartition("/data/")[0]
+
+
 def snapshot_folder(digest: str) -> str:
     """Named after its first snapshot, so that drivers that race never write into each other's."""
     return f"snapshots/{digest[:32]}"
@@ -68,5 +81,24 @@ def snapshot(folder: str, number: int) -> str:
     return f"{folder}/{number:010}.json"
 
 
+def plans_for(folder: str, number: int) -> str:
+    """The folder of all the plans that may become that snapshot. The release of format 1 deletes no such name."""
+    return f"{folder}/{number:010}"
+
+
+def written_for(folder: str, key: str) -> int | None:
+    """The snapshot in `folder` for which a file of ours was written, if its name says so."""
+    number = key.removeprefix(f"{folder}/")[:10] if key.startswith(f"{folder}/") and is_ours(key) else ""
+    return int(number) if number.isdigit() else None
+
+
+def hint(folder: str) -> str:
+    return f"{folder}/latest"
+
+
+def damage(folder: str) -> str:
+    return f"{folder}/damaged"
+
+
 def run(run_id: str) -> str:
-    return f"runs/{run_id}.json"
+    return f"{RUNS}{run_id}.json"

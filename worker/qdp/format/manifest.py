@@ -2,11 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from qdp.document import Count, Document
 from qdp.format.plan import MAX_SHARDS, Contents
 from qdp.format.receipt import RelativePath, Software
+
+ChangeKind = Literal["create", "append", "replace", "repair"]
 
 
 class Reference(Document):
@@ -14,6 +16,12 @@ class Reference(Document):
 
     path: RelativePath
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Part(Reference):
+    """A file of JSON Lines that is one part of a longer list."""
+
+    lines: Count
 
 
 class Root(Document):
@@ -27,6 +35,14 @@ class Root(Document):
 class Manifest(Contents):
     """What one commit holds, and the only thing that readers trust."""
 
+    snapshot: Count | None = None
+    """Its number. Absent in format 1, which counts as snapshot 0."""
+    change: ChangeKind | None = None
+    """How it came from the snapshot before."""
+    time: AwareDatetime | None = None
+    """When it was committed."""
+    added_rows: Count | None = None
+    """The rows that the snapshot before did not have."""
     software: Software
     rows: Count
     skipped_rows: Count
@@ -42,8 +58,19 @@ class Manifest(Contents):
     timings: dict[str, float]
     """Seconds, in the run that committed."""
     plan: Reference | None = None
-    """Absent where the input was not files."""
+    """After an append, that of the newest rows. Absent where the input was not files."""
+    input_lists: list[Part] | None = None
+    """Once rows have been appended: all the input files that the output holds."""
     circuit_file: Reference | None = None
     """The circuit's OpenQASM 3 text. Absent for a named method."""
+    earlier_indexes: list[Part] | None = None
+    """The parts of the shard index that come before `shardIndex`."""
     shard_index: Reference
     """JSON Lines: the receipts, in input order."""
+
+    @property
+    def indexes(self) -> list[Part]:
+        """All the parts of the shard index, in order."""
+        earlier, last = self.earlier_indexes or [], self.shard_index
+        lines = max(0, self.shard_count - sum(part.lines for part in earlier))
+        return [*earlier, Part(path=last.path, sha256=last.sha256, lines=lines)]

@@ -157,7 +157,9 @@ class Plan(Contents):
     def pinned_to(self, entries: Iterable[Entry], inputs_digest: str) -> Self:
         """A stored plan, for files that may since have been written again with the same bytes."""
         versions = {entry.key: entry.version for entry in entries}
-        files = [file.model_copy(update={"version": versions[file.path]}) for file in self.files]
+        files = [
+            file.model_copy(update={"version": versions.get(file.path, file.version)}) for file in self.files
+        ]
         return self.model_copy(update={"files": files, "inputs_digest": inputs_digest})
 
 

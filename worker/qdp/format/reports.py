@@ -49,8 +49,12 @@ class ManifestSummary(Document):
     """Where it is."""
     digest: str
     """The SHA-256 of its stored bytes."""
+    snapshot: Count | None = None
+    """Its number, for `qdp.open(uri, snapshot=...)`."""
     rows: Count
     """Rows in the output."""
+    added_rows: Count | None = None
+    """Those of them that the snapshot before did not have."""
     columns: Count | None = None
     """Columns, where the output is a kernel matrix."""
     skipped_rows: Count
@@ -68,7 +72,9 @@ class ManifestSummary(Document):
         return cls(
             uri=output.store.locate(output.key),
             digest=output.digest,
+            snapshot=output.number,
             rows=manifest.rows,
+            added_rows=manifest.rows if manifest.added_rows is None else manifest.added_rows,
             columns=manifest.kernel and manifest.kernel.shape[1],
             skipped_rows=manifest.skipped_rows,
             shards=manifest.shard_count,

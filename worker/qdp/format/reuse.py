@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qdp.errors import InputError, OutputError, printable
-from qdp.format.committed import Committed
+from qdp.format.committed import OR_REPLACE, Committed
 from qdp.spec.job import JobSpec
 from qdp.storage.base import Store
 
@@ -30,5 +30,5 @@ def check_same_fit(output: Committed, source: Committed | None) -> None:
             printable(
                 f"{output.store.uri} was made with other fitted values than {source.store.uri} now holds. "
             )
-            + "Choose another output, or delete this one."
+            + f"Choose another output, {OR_REPLACE}"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from qdp.errors import InputError, OutputError, printable
-from qdp.format.committed import Committed
+from qdp.format.committed import OR_REPLACE, Committed
 from qdp.spec.kernel import KernelFields
 from qdp.storage.base import Store
 
@@ -36,5 +36,5 @@ def check_same_sides(output: Committed, sides: Mapping[str, Committed]) -> None:
         if getattr(output.manifest.kernel, field).digest != side.digest:
             raise OutputError(
                 printable(f"{side.store.uri} has changed since {output.store.uri} was made from it. ")
-                + "Choose another output, or delete this one."
+                + f"Choose another output, {OR_REPLACE}"
             )

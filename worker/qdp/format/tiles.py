@@ -28,6 +28,8 @@ class Axis(Document):
     uri: str
     digest: str
     """Of the manifest that was read, which pins the snapshot."""
+    snapshot: Count | None = None
+    """The number of that snapshot."""
     length: _Positive
     bands: _Positive
     """Band k runs from length * k // bands up to the start of the next."""

@@ -27,9 +27,18 @@ class Source:
     """Shared between threads; each cursor is for one at a time."""
 
     def __init__(
-        self, table: Table, partition: Partition, keys: Mapping[str, TextKind], usual: Sequence[str] = ()
+        self,
+        table: Table,
+        partition: Partition,
+        keys: Mapping[str, TextKind],
+        usual: Sequence[str] = (),
+        settled: Layout | None = None,
     ) -> None:
-        """The `usual` columns are the features if the job names none and the file has them all."""
+        """The `usual` columns are the features if the job names none and the file has them all.
+
+        With `settled`, the columns are those of that layout, whatever else the job's globs would match.
+        """
+        self._settled = settled
         self.table, self._usual, self._view = table, usual, View(table, partition, keys)
 
     @functools.cached_property
@@ -41,6 +50,8 @@ class Source:
     @functools.cached_property
     def _chosen(self) -> tuple[list[str], list[str]]:
         wanted, known = self.table.wanted, self._types
+        if self._settled and any(names := [feature.name for feature in self._settled.features]):
+            wanted = wanted.model_copy(update={"features": names, "keep": self._settled.keep})
         if any(self._usual) and not wanted.features and {*self._usual} <= known.keys():
             wanted = wanted.model_copy(update={"features": list(self._usual)})
         return choose_columns(known, wanted, self.table, self._view.constants)

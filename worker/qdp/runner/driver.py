@@ -2,13 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from qdp.errors import CapacityError, StoreError, printable
+from qdp.errors import CapacityError, OutputError, StoreError, printable
 from qdp.format import commit, describe, npy, store_check
-from qdp.format.committed import Committed
+from qdp.format.change import Change
+from qdp.format.committed import OR_REPLACE, Committed
+from qdp.format.damage import noted_repair
 from qdp.format.plan import AnyPlan, AnyReceipt
 from qdp.format.receipt import Timings
 from qdp.format.reports import Progress
@@ -31,26 +33,68 @@ _SHARD_OVERHEAD, _ROW_OVERHEAD = npy.HEADER_SIZE + (16 << 10), 16
 class Driver:
     def __init__(self, task: OutputTask[Any]) -> None:
         self._task, self._store, self._retries = task, task.store, task.settings.shard_retries
-        self._output = OpenOutput(task.store, self._retries, task.check_output)
+        #: What `finished` found is still to be done.
+        self.change = Change()
+        self._plan_id: str | None = None
 
     def finished(self) -> Committed | None:
-        """The task's output, if it is committed. An OutputError if the place is another's. Writes nothing."""
-        if output := self._output.committed():
-            output.check_present()
-        return output
+        """The task's output, if there is nothing to do to it. An OutputError if it is another's. Writes nothing."""
+        while output := Committed.find(self._store):
+            try:
+                change = self._change_to(output)
+            except OutputError:
+                # What looks like damage may be a snapshot that has just been succeeded, and freed.
+                if output.at(output.number + 1):
+                    continue
+                raise
+            self.change = change or self.change
+            return None if change else output
+        commit.check_unclaimed(self._store)
+        self.change = Change()
+        return None
 
     def run(self, pool: Pool, on_progress: Callable[[Progress], None] = lambda _: None) -> Committed:
         """Do the shards that are missing, and commit. For an output that `finished` found to be open."""
-        self._task.review(output := self._output.conclude(partial(self._run, pool, on_progress)))
-        return output
+        while True:
+            self._plan_id = None
+            output = self._output.conclude(partial(self._run, pool, on_progress))
+            if output.plan_id != self._plan_id:
+                log.info("Another run has committed first.")
+            elif self.change.base:
+                log.info("%s", describe.change(output.manifest))
+            if output.plan_id == self._plan_id and self.change.kind != "repair":
+                self._task.review(output)
+                return output
+            if current := self.finished():
+                return current
+
+    @property
+    def _output(self) -> OpenOutput:
+        return OpenOutput(self._store, self._retries, self.change)
+
+    def _change_to(self, output: Committed) -> Change | None:
+        change = self._task.change_to(output)
+        if change and change.kind == "replace":
+            return change
+        if repair := noted_repair(output):
+            if repair.kind == "replace" and (change or output.manifest.input_lists):
+                raise OutputError(
+                    f"{printable(self._store.uri)} has a damaged document, and must be made anew from the files that "
+                    f"the input has now. Restore the document, {OR_REPLACE}"
+                )
+            return repair
+        if self._task.settings.output.mode != "append":  # Its cost must not follow the rows that are there.
+            output.check_present()
+        return change
 
     def _run(self, pool: Pool, on_progress: Callable[[Progress], None]) -> Committed:
         task, store, timings, wait = self._task, self._store, Timings(), True
         with timings.of("plan"):
             self._output.check_store()
-            plan = retry_call(task.plan, self._retries)
-            receipts, lost = self._resumed(plan)
-            pending = [shard for shard in range(plan.shard_count) if shard not in receipts]
+            plan = retry_call(partial(task.plan, self.change), self._retries)
+            self._plan_id, wanted = plan.id, sorted(self.change.damaged) or range(plan.shard_count)
+            receipts, lost = self._resumed(plan, len(wanted))
+            pending = [shard for shard in wanted if shard not in receipts]
             self._check_space(plan, pending)
             self._check_large_writes(plan, pending)
         scheduler, to_fit = Scheduler(pool, task.settings), task.shards_to_fit(plan)
@@ -69,24 +113,26 @@ class Driver:
                 retry_call(partial(commit.withdraw_receipts, store, plan.id, lost), self._retries)
             with timings.of(task.step):
                 if pending:
-                    _collect(scheduler.run(task, plan, pending), plan, receipts, on_progress, warning or None)
-            in_order = [receipts[shard] for shard in range(plan.shard_count)]
+                    results = scheduler.run(task, plan, pending)
+                    _collect(results, plan, wanted, receipts, on_progress, warning or None)
             fields = {"inputs_digest": plan.inputs_digest, "timings": timings, "plan": reference}
-            return self._output.commit(plan.id, plan, in_order, **fields)
+            if task.settings.output.mode != "create":  # It is meant to get more snapshots.
+                fields["format_version"] = 2
+            return self._output.commit(plan.id, plan, [receipts[shard] for shard in wanted], **fields)
         except KeyboardInterrupt:
             wait = False
             raise
         finally:
             pool.close(wait=wait)
 
-    def _resumed(self, plan: AnyPlan) -> tuple[dict[int, AnyReceipt], list[int]]:
+    def _resumed(self, plan: AnyPlan, wanted: int) -> tuple[dict[int, AnyReceipt], list[int]]:
         """The receipts that stand, and the shards that have one but have lost their files."""
         receipts = commit.stored_receipts(self._store, plan)
         lost = commit.without_data(self._store, plan.id, receipts)
         for shard in lost:
             del receipts[shard]
         if receipts:
-            log.info("Resuming: %d of %d shards are done.", len(receipts), plan.shard_count)
+            log.info("Resuming: %d of %d shards are done.", len(receipts), wanted)
         return receipts, lost
 
     def _check_large_writes(self, plan: AnyPlan, pending: list[int]) -> None:
@@ -116,12 +162,15 @@ class Driver:
 def _collect(
     results: Iterable[tuple[int, AnyReceipt]],
     plan: AnyPlan,
+    wanted: Sequence[int],
     receipts: dict[int, AnyReceipt],
     on_progress: Callable[[Progress], None],
     warning: str | None,
 ) -> None:
     started, written, rows = time.monotonic(), 0, sum(map(plan.shard_rows, receipts))
-    progress = partial(Progress, total_shards=plan.shard_count, total_rows=plan.rows, warning=warning)
+    progress = partial(
+        Progress, total_shards=len(wanted), total_rows=sum(map(plan.shard_rows, wanted)), warning=warning
+    )
     on_progress(progress(shards=len(receipts), rows=rows))
     for shard, receipt in results:
         receipts[shard] = receipt

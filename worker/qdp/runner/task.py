@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from qdp.engines import Engine
+from qdp.format.change import Change
 from qdp.format.committed import Committed
 from qdp.format.plan import AnyReceipt, P
 from qdp.format.receipt import WorkerInfo
-from qdp.spec.run import RunSettings
+from qdp.spec.job_file import AnySpec
 from qdp.storage.base import Entry, Store
 
 if TYPE_CHECKING:
@@ -101,16 +102,22 @@ class OutputTask(Task[P, AnyReceipt]):
     """A task whose shards make up an output, so that it can be committed and resumed."""
 
     store: Store
-    settings: RunSettings
+    settings: AnySpec
     #: The name under which the manifest gives the time that the shards took.
     step: str
 
     @abc.abstractmethod
-    def check_output(self, output: Committed) -> None:
-        """An OutputError unless the output has this task's identity and was made from its input."""
+    def change_to(self, output: Committed) -> Change | None:
+        """What the job calls for, or None if the output is current. An OutputError if its mode allows neither.
+
+        It looks at the input afresh, so that a plan is never older than the snapshot that it is made against.
+        """
 
     @abc.abstractmethod
-    def plan(self) -> P:
+    def new_plan(self, change: Change) -> P: ...
+
+    @abc.abstractmethod
+    def plan(self, change: Change) -> P:
         """The stored plan of an earlier run that can be resumed, or else a new one."""
 
     @abc.abstractmethod

@@ -11,7 +11,7 @@ from qdp.spec.input import Input
 from qdp.spec.measure import Measure, Simulator
 from qdp.spec.methods import BEYOND_STATES, MAX_QUBITS, Dtype, real_dtype
 from qdp.spec.model import Model, refuse
-from qdp.spec.output import Output
+from qdp.spec.output import OUTSIDE_IDENTITY, Output
 from qdp.spec.preprocess import Preprocess
 from qdp.spec.run import RunSettings
 from qdp.spec.storage import Storage
@@ -58,7 +58,9 @@ class EncodeFields(Model):
 
     def identity(self) -> dict[str, Any]:
         """The part of the spec that decides the result. Defaults are absent, so new fields change nothing."""
-        output = {name: value for name, value in self.output.document().items() if name != "uri"}
+        output = {
+            name: value for name, value in self.output.document().items() if name not in OUTSIDE_IDENTITY
+        }
         if self.measure and output.pop("dtype", None) and self.dtype == "float64":
             output["dtype"] = self.dtype
         parts = {

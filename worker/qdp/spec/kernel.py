@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from qdp.spec.measure import MAX_SHOTS, Simulator
 from qdp.spec.model import Model, refuse
-from qdp.spec.output import ShardSize
+from qdp.spec.output import OUTSIDE_IDENTITY, ShardSize
 from qdp.spec.run import RunSettings
 from qdp.spec.uri import Uri, canonical_uri
 
@@ -51,6 +51,8 @@ class KernelOutput(Model):
     """A folder or s3://bucket/prefix that holds nothing but this job's output."""
     shard_size: ShardSize = "32Mi"
     """The most bytes in a tile of the matrix. A tile is smaller if its states are large or slow to compare."""
+    mode: Literal["create", "replace"] = "create"
+    """With replace, a matrix that is there is swapped for the new one if the job or its inputs differ."""
 
 
 class KernelFields(Model):
@@ -77,7 +79,9 @@ class KernelFields(Model):
             **{field: canonical_uri(uri) for field, uri in self.inputs.items()},
             "kernel": self.kernel.identity(),
             "simulator": self.simulator and {"type": self.simulator.type, **self.simulator.document()},
-            "output": {name: value for name, value in self.output.document().items() if name != "uri"},
+            "output": {
+                name: value for name, value in self.output.document().items() if name not in OUTSIDE_IDENTITY
+            },
         }
         return {name: part for name, part in parts.items() if part}
 

@@ -1,6 +1,6 @@
 """`spec.output`: where and how the result is stored."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
@@ -10,6 +10,8 @@ from qdp.spec.quantity import SIZE_PATTERN, exact_size, parse_size
 from qdp.spec.uri import Uri
 
 MAX_SHARD_SIZE = 64 << 30
+#: The fields of an output that are no part of a job's identity.
+OUTSIDE_IDENTITY = ("uri", "mode")
 
 
 def _shard_size(value: Any) -> str:
@@ -37,3 +39,5 @@ class Output(Model):
     """The most bytes in a shard, up to 64Gi. A shard holds at least one row, and is smaller if its rows are slow."""
     store: StoreKind = "states"
     """With features, a shard holds the preprocessed features, and whoever reads it makes the states."""
+    mode: Literal["create", "append", "replace"] = "create"
+    """What becomes of rows that are there: create never changes them, append adds new files, replace swaps them."""

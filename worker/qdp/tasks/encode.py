@@ -2,11 +2,16 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
-from qdp.errors import abridge
-from qdp.format import commit, describe
+from qdp.document import digest_of
+from qdp.errors import InputError, OutputError, abridge, counted, printable
+from qdp.format import commit, describe, keys
+from qdp.format.change import Change
 from qdp.format.committed import Committed
+from qdp.format.held import new_files
 from qdp.format.plan import Plan
 from qdp.format.receipt import Receipt
 from qdp.format.reuse import check_same_fit, fitted_source
@@ -16,8 +21,10 @@ from qdp.runner.scheduler import Scheduler
 from qdp.runner.task import OutputTask, Work
 from qdp.spec.job import JobSpec
 from qdp.storage import Connection, open_store
+from qdp.storage.base import Entry
 from qdp.storage.listing import Listing, NoInputError, list_wanted
 from qdp.storage.places import check_places
+from qdp.tasks.appending import plan_append
 from qdp.tasks.circuit_file import NoCircuitError, with_circuit
 from qdp.tasks.fit import FitTask, fit_steps
 from qdp.tasks.planner import earlier_plan, make_plan, plan_id, with_overruled_partitions
@@ -38,6 +45,8 @@ class EncodeTask(OutputTask[Plan]):
         self.settings = self._given = spec
         self._connection = connection or Connection.of(spec).overridden_by_environment()
         self.store = open_store(spec.output.uri, self._connection)
+        #: Only a plan shows whether new files have any rows, so `change_to` makes that of an append.
+        self._appending: Plan | None = None
 
     @cached_property
     def _spec(self) -> JobSpec:
@@ -54,7 +63,19 @@ class EncodeTask(OutputTask[Plan]):
         """The output that `preprocess.from` names."""
         return fitted_source(self._given, partial(open_store, connection=self._connection))
 
-    def check_output(self, output: Committed) -> None:
+    def change_to(self, output: Committed) -> Change | None:
+        for name in ("listing", "fitted_in"):
+            vars(self).pop(name, None)
+        output.check_kind(self._given.identity())
+        try:
+            self._check_job(output)
+            return self._change_for_input(output)
+        except OutputError:
+            if self._given.output.mode != "replace":
+                raise
+            return Change("replace", output)
+
+    def _check_job(self, output: Committed) -> None:
         try:
             spec = self._spec
         except NoCircuitError:
@@ -63,21 +84,73 @@ class EncodeTask(OutputTask[Plan]):
                 raise
         output.check_identity(spec.identity())
         check_same_fit(output, self.fitted_in)
-        with contextlib.suppress(NoInputError):  # A whole output stands although its input has expired since.
-            is_touched = self.listing.digest != output.manifest.inputs_digest
-            output.check_inputs(self.listing, output.plan() if is_touched else None)
 
-    def new_plan(self) -> Plan:
-        return make_plan(self._spec, self.listing, self.fitted_in)
+    def _change_for_input(self, output: Committed) -> Change | None:
+        try:
+            listing, mode = self.listing, self._given.output.mode
+        except NoInputError:  # A whole output stands although its input has expired since.
+            return None
+        if mode != "append" and not output.manifest.input_lists:
+            is_touched = listing.digest != output.manifest.inputs_digest
+            output.check_inputs(listing, output.plan() if is_touched else None)
+            return None
+        if mode == "replace":  # Appended rows have the first fit and their own order, unlike a fresh run's.
+            return Change("replace", output)
+        change = Change("append", output, new_files(output, listing))
+        self._appending = self._plan_append(change) if change.files else None
+        if self._appending and mode == "create":
+            raise output.other_input(f"{abridge(file.path for file in self._appending.files)} added")
+        return change if self._appending else None
 
-    def plan(self) -> Plan:
-        spec, listing = self._spec, self.listing
-        if listing.ignored:
-            log.warning("Not named as data files, so not read: %s", abridge(listing.ignored))
-        if plan := commit.stored_plan(self.store, plan_id(spec, listing, self.fitted_in)):
-            plan = plan.pinned_to(listing.files, listing.digest)
-        else:
-            plan = earlier_plan(self.store, plan := self.new_plan(), self.fitted_in) or plan
+    def _plan_append(self, change: Change) -> Plan | None:
+        assert change.base
+        whole, new = self.listing, replace(self.listing, found=change.files)
+        own_id = change.plan_id(digest_of(["append", plan_id(self._spec, new, None)])[:32])
+        if stored := commit.stored_plan(self.store, own_id, Plan):
+            return stored.pinned_to(new.files, whole.digest)
+        return plan_append(self._spec, change.base, new, id=own_id, inputs_digest=whole.digest)
+
+    def _plan_repair(self, change: Change) -> Plan:
+        """`change_to` has found that no file has changed, but some may have gone."""
+        files: Sequence[Entry] = ()
+        with contextlib.suppress(NoInputError):
+            files = self.listing.files
+        plan = commit.plan_to_repair(change, Plan)
+        shards = self.shards(plan)
+        needed = {span.file.path for shard in change.damaged for span in shards[shard].spans}
+        if gone := sorted(needed - {entry.key for entry in files}):
+            assert change.base
+            note = self.store.locate(keys.damage(change.base.folder))
+            raise InputError(
+                printable(f"A damaged shard was made from {abridge(gone)}, now gone from {plan.input_root}. ")
+                + printable(f"Restore that, or give up the repair by deleting {note}.")
+            )
+        return plan.pinned_to(files, plan.inputs_digest)
+
+    def new_plan(self, change: Change) -> Plan:
+        if change.kind == "repair":
+            return self._plan_repair(change)
+        if change.kind == "append":
+            assert self._appending
+            return self._appending
+        plan = make_plan(self._spec, self.listing, self.fitted_in)
+        return plan.model_copy(update={"id": change.plan_id(plan.id)})
+
+    def _plan_whole(self, change: Change) -> Plan:
+        listing = self.listing
+        own_id = change.plan_id(plan_id(self._spec, listing, self.fitted_in))
+        if stored := commit.stored_plan(self.store, own_id, Plan):
+            return stored.pinned_to(listing.files, listing.digest)
+        plan = self.new_plan(change)
+        return plan if change.base else earlier_plan(self.store, plan, self.fitted_in) or plan
+
+    def plan(self, change: Change) -> Plan:
+        if change.kind == "repair":
+            log.info("Repairing %s.", counted(len(change.damaged), "damaged shard"))
+            return self.new_plan(change)
+        if self.listing.ignored:
+            log.warning("Not named as data files, so not read: %s", abridge(self.listing.ignored))
+        plan = self.new_plan(change) if change.kind == "append" else self._plan_whole(change)
         log.info("Features: %s", describe.features(plan))
         if plan.circuit:
             log.info("Circuit: %s", describe.circuit(plan))
@@ -89,7 +162,7 @@ class EncodeTask(OutputTask[Plan]):
         return plan
 
     def worker_config(self, plan: Plan) -> RowsConfig:
-        return RowsConfig(self._spec, self._connection, plan)
+        return RowsConfig(self._spec, self._connection, plan, self.listing.files[0])
 
     def shards_to_fit(self, plan: Plan) -> int:
         is_unfitted = self._spec.preprocess.steps and not plan.preprocess

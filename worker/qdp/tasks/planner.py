@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 
 #: Raise this when results or planning change, so that no job resumes from shards made the old way.
 REVISION = 3
-_PARALLEL_FILES, _MOST_REMARKS = 16, 20
+PARALLEL_FILES, _MOST_REMARKS = 16, 20
 _TEXT_FORMATS = ("csv", "jsonl")
 
 
@@ -64,7 +64,7 @@ def earlier_plan(store: Store, plan: Plan, fitted_in: Committed | None) -> Plan 
     """
     if plan.files[0].format in _TEXT_FORMATS or plan.spec["input"].get("filters"):
         return None
-    old = stored_plan(store, _id(2, plan.spec, plan.inputs_digest, fitted_in))
+    old = stored_plan(store, _id(2, plan.spec, plan.inputs_digest, fitted_in), Plan)
     return old if old and (old.layout, old.bounds) == (plan.layout, plan.bounds) else None
 
 
@@ -86,7 +86,7 @@ def with_overruled_partitions(listing: Listing, wanted: Input) -> Listing:
     if not overrules((listing.files or listing.found)[0], with_rows=False):
         return listing
     others = [entry for entry in listing.found if entry.key in listing.ruled_out]
-    with ThreadPoolExecutor(_PARALLEL_FILES) as pool:
+    with ThreadPoolExecutor(PARALLEL_FILES) as pool:
         taken = {entry.key for entry in itertools.compress(others, pool.map(overrules, others))}
     return replace(listing, ruled_out=listing.ruled_out - taken)
 
@@ -111,7 +111,7 @@ def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = Non
         except NoValuesError as error:
             without_values[entry] = error
     else:
-        _warn({lead.table.place: lead.table.remarks})
+        warn({lead.table.place: lead.table.remarks})
         problem = "no row passes the filters" if has_rows and spec.input.filters else "the input has no rows"
         raise next(iter(without_values.values()), InputError(f"{printable(spec.input.uri)}: {problem}."))
 
@@ -125,18 +125,18 @@ def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = Non
                     f"it is {format}, but {first.path} is {first.format}. Use a glob to pick one kind."
                 )
             file = source.scan(format)
-        return file, _check(spec, file, source, layout) if file.rows else None, source.table.remarks
+        return file, check_file(spec, file, source, layout) if file.rows else None, source.table.remarks
 
-    pool = ThreadPoolExecutor(_PARALLEL_FILES)
+    pool = ThreadPoolExecutor(PARALLEL_FILES)
     try:
         admitted = list(pool.map(admit, [*without_values, *listing.files[start:]]))
     finally:
         pool.shutdown(cancel_futures=True)
     for warning in listing.warnings:
         log.warning("%s", warning)
-    _warn({store.locate(file.path): remarks for file, _, remarks in admitted})
+    warn({store.locate(file.path): remarks for file, _, remarks in admitted})
     schemas = [(store.locate(file.path), schema) for file, schema, _ in admitted if file.rows]
-    return _divide(
+    return divide(
         spec,
         contents,
         [file for file, _, _ in admitted if file.rows],
@@ -144,7 +144,7 @@ def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = Non
         inputs_digest=listing.digest,
         checksums=listing.checksums or None,
         input_root=store.uri,
-        layout=_with_kept_types(layout, schemas, first.format in _TEXT_FORMATS, listing.partition_keys),
+        layout=with_kept_types(layout, schemas, first.format, listing.partition_keys),
     )
 
 
@@ -153,7 +153,7 @@ def _open(listing: Listing, entry: Entry, wanted: Input, usual: Sequence[str] = 
     return Source(table, partition_of(listing.store.locate(entry.key)), listing.partition_keys, usual), format
 
 
-def _warn(remarks: Mapping[str, Sequence[str]]) -> None:
+def warn(remarks: Mapping[str, Sequence[str]]) -> None:
     """Each remark is made once, however many files it is about."""
     places: dict[str, list[str]] = {}
     for place, said in remarks.items():
@@ -171,9 +171,9 @@ def plan_rows(spec: JobSpec, id: str, source: Source) -> Plan | None:
     if not (file := source.scan("memory")).rows:
         return None
     contents, layout = _settle(spec, file, source, None, [])
-    layout = _with_kept_types(layout, [(file.path, _check(spec, file, source, layout))], False, {})
-    _warn({file.path: source.table.remarks})
-    return _divide(spec, contents, [file], id=id, inputs_digest="", input_root="", layout=layout)
+    layout = with_kept_types(layout, [(file.path, check_file(spec, file, source, layout))], file.format, {})
+    warn({file.path: source.table.remarks})
+    return divide(spec, contents, [file], id=id, inputs_digest="", input_root="", layout=layout)
 
 
 def _settle(
@@ -243,7 +243,7 @@ def _circuit_info(circuit: Circuit, encoding: Encoding) -> CircuitInfo:
     )
 
 
-def _check(spec: JobSpec, file: InputFile, source: Source, layout: Layout) -> pa.Schema:
+def check_file(spec: JobSpec, file: InputFile, source: Source, layout: Layout) -> pa.Schema:
     kept = source.check(file, layout)
     if not source.has_complex(layout):
         return kept
@@ -258,7 +258,7 @@ def _check(spec: JobSpec, file: InputFile, source: Source, layout: Layout) -> pa
     return kept
 
 
-def _divide(spec: JobSpec, contents: Contents, files: list[InputFile], **fields: Any) -> Plan:
+def divide(spec: JobSpec, contents: Contents, files: list[InputFile], **fields: Any) -> Plan:
     rows, shard_bytes = sum(file.rows for file in files), parse_size(spec.output.shard_size)
     # A row that costs more than its bytes makes shards smaller, but never so small that there are too many.
     row_cost = min(result_of(contents).row_cost, shard_bytes // -(-rows // MAX_SHARDS))
@@ -280,8 +280,8 @@ def balance(rows: int, row_bytes: int, shard_bytes: int) -> list[int]:
     return [rows * n // count for n in range(count + 1)]
 
 
-def _with_kept_types(
-    layout: Layout, schemas: Sequence[tuple[str, pa.Schema]], is_text: bool, keys: Mapping[str, TextKind]
+def with_kept_types(
+    layout: Layout, schemas: Sequence[tuple[str, pa.Schema]], format: str, keys: Mapping[str, TextKind]
 ) -> Layout:
-    kept = shared_schema(layout.keep, schemas, is_text)
+    kept = shared_schema(layout.keep, schemas, format in _TEXT_FORMATS)
     return layout.model_copy(update={"kept_schema": pack_schema(kept), "partition_keys": dict(keys)})

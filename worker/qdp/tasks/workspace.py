@@ -17,6 +17,7 @@ from qdp.spec.job import JobSpec
 from qdp.spec.quantity import rough_size
 from qdp.spec.uri import S3
 from qdp.storage import Connection, Store, open_store
+from qdp.storage.base import Entry
 from qdp.tasks.reader import ReadTicket, ShardReader
 from qdp.tasks.shards import Shard
 
@@ -28,14 +29,18 @@ _MOST_LANES = {"cpu": 64, "cuda": 12}
 class RowsConfig:
     """The job and its plan, less the list of files and the fitted values."""
 
-    def __init__(self, spec: JobSpec, connection: Connection, plan: Plan) -> None:
+    def __init__(
+        self, spec: JobSpec, connection: Connection, plan: Plan, witness: Entry | None = None
+    ) -> None:
+        """`witness` is an input file by which a node shows that it shares a local input."""
         self.input, self.output_uri, self.connection = spec.input, spec.anchored().output.uri, connection
         self.plan_id, self.input_root, self.layout = plan.id, plan.input_root, plan.layout
         self.result, self.dtype, self.shard_count = result_of(plan), plan.dtype, plan.shard_count
         self.is_on_cpu = bool(plan.simulation and plan.simulation.way == "mps")
         self.most_rows = max(map(plan.shard_rows, range(plan.shard_count)))
-        first = SharedFile("input.uri", plan.input_root, plan.files[0].entry)
-        self.shared_inputs: Sequence[SharedFile] = [] if plan.input_root.startswith(S3) else [first]
+        self.shared_inputs: Sequence[SharedFile] = []
+        if witness and not plan.input_root.startswith(S3):
+            self.shared_inputs = [SharedFile("input.uri", plan.input_root, witness)]
 
     def open(self, context: WorkerContext) -> "RowsWorkspace":
         # One lane more than there are cores, so that a lane that waits for the store idles no core.

@@ -45,6 +45,7 @@ def kernel(
     on_progress: Callable[[int, int], None] | None = None,
     ray: str | None = None,
     workers: int | None = None,
+    mode: str | None = None,
     **options: Any,
 ) -> NDArray[np.float64]:
     """The kernel matrix of `a` and `b` in float64; without `b`, of `a` with itself.
@@ -58,7 +59,8 @@ def kernel(
     of measurements, and any `shots` are those of measuring the features.
 
     With `output`, the matrix goes to that .npy file and is returned mapped. To S3, or on `ray`, it is made by a
-    job that can resume, and any output but a local .npy file is returned as `qdp.open` gives it. `plot` is a
+    job that can resume, and any output but a local .npy file is returned as `qdp.open` gives it; `mode` is that job's
+    `output.mode`. `plot` is a
     picture to draw, ordered by the kept column `label`. `on_progress` is given the number of values that are done,
     and of all.
     """
@@ -82,6 +84,10 @@ def kernel(
     if workers is not None and not is_job:
         raise SpecError(
             "workers: without Ray or an output on S3, one process uses all the cores. Leave it out."
+        )
+    if mode not in (None, "replace") and not is_job:
+        raise SpecError(
+            "mode: without ray= or an output on S3, the output is a file that is always replaced."
         )
     check_callback("on_progress", on_progress, "done", "total")
 
@@ -109,7 +115,7 @@ def kernel(
         from qdp.api.gram import as_job
 
         matrix = as_job.compute(
-            wanted, settings, sides, output, show, ray=ray, workers=workers, device=device
+            wanted, settings, sides, output, mode, show, ray=ray, workers=workers, device=device
         )
     else:
         matrix = here.compute(

@@ -20,6 +20,7 @@ def compute(
     simulator: Simulator | None,
     sides: tuple[Side, Side | None],
     output: str | None,
+    mode: str | None,
     on_progress: Callable[[int, int], None],
     **how: Any,
 ) -> Any:
@@ -36,7 +37,11 @@ def compute(
             )
     is_file = output.endswith(".npy") and not output.startswith(S3)
     folder = f"{targets.local_file(output, 'output')}.tiles" if is_file else output
-    fields = {"rows": sides[0].name, "columns": sides[1] and sides[1].name, "output": {"uri": folder}}
+    fields = {
+        "rows": sides[0].name,
+        "columns": sides[1] and sides[1].name,
+        "output": {"uri": folder, "mode": mode},
+    }
     spec = KernelJobSpec.parse(fields | {"kernel": kernel, "simulator": simulator})
     width = (sides[1] or sides[0]).count
 

@@ -1,5 +1,6 @@
 """Any Ray dataset to a committed output. It commits whole or not at all, but cannot resume."""
 
+import contextlib
 import os
 import secrets
 import time
@@ -16,8 +17,9 @@ from ray.data.block import BlockAccessor
 from qdp.cluster.session import device_given, node_name, this_node
 from qdp.devices import DeviceChoice
 from qdp.engines import shared_engine
-from qdp.errors import InputError, OutputError, SpecError, abridge, printable
+from qdp.errors import InputError, OutputError, SpecError, StoreError, abridge, printable
 from qdp.format import commit, keys
+from qdp.format.change import Change
 from qdp.format.committed import Committed
 from qdp.format.manifest import Manifest
 from qdp.format.plan import MAX_SHARDS, Contents
@@ -77,9 +79,18 @@ class StateSink(ray.data.Datasink[_Written | None]):
         self._connection = Connection.of(self._spec).overridden_by_environment()
         self._spec = with_circuit(self._spec, self._connection)
         self._device, self._min_rows = device, min_rows_per_write
-        self._id, self._started = secrets.token_hex(16), time.monotonic()
+        if self._spec.output.mode == "append":
+            raise SpecError(
+                "mode: append takes the new files of an input, and a dataset has none. Use encode_parquet."
+            )
+        store, self._change = open_store(self._spec.output.uri, self._connection), Change()
+        if self._spec.output.mode == "replace" and (base := Committed.find(store)):
+            base.check_kind(self._spec.identity())
+            self._change = Change("replace", base)
+        token, self._started = secrets.token_hex(16), time.monotonic()
+        self._id, self._mark = self._change.plan_id(token), keys.run(token)
         self.manifest: Manifest | None = None
-        self._output.committed()
+        self._check_open()
 
     @property
     def min_rows_per_write(self) -> int | None:
@@ -88,22 +99,22 @@ class StateSink(ray.data.Datasink[_Written | None]):
     @property
     def _output(self) -> OpenOutput:
         store = open_store(self._spec.output.uri, self._connection)
-        return OpenOutput(store, self._spec.shard_retries, self._check_ours)
+        return OpenOutput(store, self._spec.shard_retries, self._change)
 
     def on_write_start(self, schema: pa.Schema | None = None) -> None:
-        self._output.committed()
+        self._check_open()
         self._output.check_store()
         self._started = time.monotonic()
         # A node that does not find this marker does not share the folder.
-        commit.create_or_adopt(self._output.store, keys.run(self._id), Heartbeat.now().to_json())
+        commit.create_or_adopt(self._output.store, self._mark, Heartbeat.now().to_json())
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> _Written | None:
         tables = [table for block in blocks if len(table := BlockAccessor.for_block(block).to_arrow())]
         if not tables:
             return None
         spec, store = self._spec, self._output.store
-        if not retry_call(lambda: store.stat(keys.run(self._id)), spec.shard_retries):
-            self._output.committed()
+        if not retry_call(lambda: store.stat(self._mark), spec.shard_retries):
+            self._check_open()
             raise SpecError(f"The node {node_name()} does not share the driver's {printable(store.uri)}.")
         rows = pa.concat_tables(tables, promote_options="permissive")
         source = Source(MemoryTable(rows, f"block {ctx.task_idx}", spec.input), {}, {})
@@ -142,12 +153,23 @@ class StateSink(ray.data.Datasink[_Written | None]):
         receipts = [receipt.model_copy(update={"shard": n}) for n, receipt in enumerate(in_order)]
         timings = {"encode": round(time.monotonic() - self._started, 3)}
         publish = partial(output.commit, self._id, contents, receipts, timings=timings)
-        self.manifest = output.conclude(publish).manifest
+        if (committed := output.conclude(publish)).plan_id != self._id:
+            raise self._taken()
+        self.manifest = committed.manifest
+        with contextlib.suppress(StoreError):
+            output.store.delete([self._mark])
 
-    def _check_ours(self, output: Committed) -> None:
-        if self.manifest or not output.manifest.shard_index.path.startswith(self._id):
-            place = printable(self._spec.output.uri)
-            raise OutputError(f"{place} holds a committed output. Choose another, or delete this one.")
+    def _check_open(self) -> None:
+        if self._change.outcome(store := self._output.store):
+            raise self._taken()
+        if not self._change.base:
+            commit.check_unclaimed(store)
+
+    def _taken(self) -> OutputError:
+        place = printable(self._spec.output.uri)
+        if self._change.base:
+            return OutputError(f"{place} has had another commit since this sink was made. Make a new sink.")
+        return OutputError(f'{place} holds a committed output. Choose another, or pass mode="replace".')
 
 
 def _tolerance(contents: Contents) -> float:

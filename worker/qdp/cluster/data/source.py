@@ -26,10 +26,14 @@ _BLOCK_BYTES = 32 << 20
 
 
 def read_references(
-    uri: str | os.PathLike[str], *, endpoint: str | None = None, region: str | None = None
+    uri: str | os.PathLike[str],
+    *,
+    endpoint: str | None = None,
+    region: str | None = None,
+    snapshot: int | None = None,
 ) -> ray.data.Dataset:
     """A row for each shard: `shard`, `first_row`, `rows`, the URIs `states` and `sidecar`, `bytes`, `checksum`."""
-    return references_of(Committed.require(open_store(uri, Connection(endpoint, region))))
+    return references_of(Committed.require(open_store(uri, Connection(endpoint, region)), snapshot))
 
 
 def references_of(output: Committed) -> ray.data.Dataset:
@@ -37,7 +41,7 @@ def references_of(output: Committed) -> ray.data.Dataset:
     starts = itertools.accumulate((receipt.rows for receipt in receipts), initial=0)
     references = [
         {
-            "shard": receipt.shard,
+            "shard": number,
             "first_row": start,
             "rows": receipt.rows,
             "states": locate(receipt.states.path),
@@ -45,7 +49,7 @@ def references_of(output: Committed) -> ray.data.Dataset:
             "bytes": receipt.states.bytes,
             "checksum": receipt.states.checksum,
         }
-        for start, receipt in zip(starts, receipts, strict=False)
+        for number, (start, receipt) in enumerate(zip(starts, receipts, strict=False))
     ]
     session.stay_connected()
     # In blocks, so that a step that maps over them is spread over the cluster.
@@ -60,9 +64,10 @@ def read_states(
     endpoint: str | None = None,
     region: str | None = None,
     ray_options: dict[str, Any] | None = None,
+    snapshot: int | None = None,
 ) -> ray.data.Dataset:
     """Each row's state or measurements in `column`, beside the columns of `Dataset.rows`. See `as_complex`."""
-    source = _States(Committed.require(open_store(uri, Connection(endpoint, region))), column)
+    source = _States(Committed.require(open_store(uri, Connection(endpoint, region)), snapshot), column)
     session.stay_connected()
     states: ray.data.Dataset = ray.data.read_datasource(source, ray_remote_args=ray_options)
     return states

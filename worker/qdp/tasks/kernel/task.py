@@ -9,8 +9,9 @@ from functools import cached_property, partial
 
 from qdp.dataset import KernelMatrix
 from qdp.document import digest_of
-from qdp.errors import QdpError, SpecError
-from qdp.format import describe
+from qdp.errors import OutputError, QdpError, SpecError
+from qdp.format import commit, describe
+from qdp.format.change import Change
 from qdp.format.committed import Committed
 from qdp.format.plan import MAX_SHARDS, KernelPlan, Simulation
 from qdp.format.sides import NotCommittedError, check_same_sides, committed_sides
@@ -82,26 +83,48 @@ class KernelTask(OutputTask[KernelPlan]):
     def _simulator(self) -> Simulator:
         return self._spec.simulator or (self._sides[1] or self._sides[0]).simulator
 
-    def check_output(self, output: Committed) -> None:
-        output.check_identity(self._spec.identity())
-        with contextlib.suppress(NotCommittedError):  # A whole matrix stands although its inputs are gone.
-            check_same_sides(output, vars(self).get("_inputs") or self._read_inputs())
+    def change_to(self, output: Committed) -> Change | None:
+        for name in ("_inputs", "_sides"):
+            vars(self).pop(name, None)
+        output.check_kind(identity := self._spec.identity())
+        try:
+            output.check_identity(identity)
+            with contextlib.suppress(
+                NotCommittedError
+            ):  # A whole matrix stands although its inputs are gone.
+                check_same_sides(output, self._read_inputs())
+        except OutputError:
+            if self._spec.output.mode != "replace":
+                raise
+            return Change("replace", output)
+        return None
 
-    def new_plan(self) -> KernelPlan:
+    def new_plan(self, change: Change) -> KernelPlan:
+        if change.kind == "repair":
+            assert change.base
+            check_same_sides(change.base, self._inputs)
+            return commit.plan_to_repair(change, KernelPlan)
         spec, (rows, columns) = self._spec, self._sides
         with as_input():
             check_sides(spec.kernel, rows, columns)
             simulation = way.choose(spec.kernel, self._simulator, rows, columns or rows)
         bands = _bands(spec, simulation, rows.count, columns.count if columns else None)
         axes = {
-            field: Axis(uri=side.store.uri, digest=side.digest, length=side.manifest.rows, bands=count)
+            field: Axis(
+                uri=side.store.uri,
+                digest=side.digest,
+                snapshot=side.number,
+                length=side.manifest.rows,
+                bands=count,
+            )
             for (field, side), count in zip(self._inputs.items(), bands, strict=False)
         }
         info = KernelInfo(**axes)
+        digest = digest_of(
+            [REVISION, spec.identity(), info.model_dump(), simulation.way, simulation.tolerance]
+        )
         return KernelPlan(
-            id=digest_of(
-                [REVISION, spec.identity(), info.model_dump(), simulation.way, simulation.tolerance]
-            )[:32],
+            id=change.plan_id(digest[:32]),
             inputs_digest=digest_of([axis.digest for axis in axes.values()]),
             format_version=2,
             spec=spec.identity(),
@@ -112,8 +135,8 @@ class KernelTask(OutputTask[KernelPlan]):
             simulation=simulation,
         )
 
-    def plan(self) -> KernelPlan:
-        plan = self.new_plan()
+    def plan(self, change: Change) -> KernelPlan:
+        plan = self.new_plan(change)
         log.info("Kernel: %s, from %s.", describe.kernel(plan.spec), describe.way(plan))
         log.info("Plan: %s; %s.", describe.tiles(plan.kernel), describe.cost(plan))
         return plan

@@ -49,7 +49,8 @@ class TilesConfig:
         self.shared_inputs: Sequence[SharedFile] = [
             SharedFile(field, side.store.uri, entry)
             for field, side in inputs.items()
-            if not side.store.uri.startswith(S3) and (entry := side.store.stat(keys.MANIFEST))
+            if not side.store.uri.startswith(S3)
+            and (entry := side.store.stat(side.manifest.shard_index.path))
         ]
 
     def open(self, context: WorkerContext) -> "TilesWorkspace":
