@@ -1,27 +1,47 @@
-"""500 jobs at once, while another job's store hangs. The goal: each has its RayJob within 60 s, in under 300 MiB."""
+"""The operator with 500 jobs, in under 300 MiB.
 
+`at-once` applies them together while another job's store hangs, and each should have its RayJob within 60 s.
+`scheduled` has them all tick at each minute with nothing new, and none should get a RayJob.
+"""
+
+import io
 import os
 import socket
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+import qdp
 from qdp import machine
+from qdp.spec.kernel import KernelJobSpec
+from qdp.storage import open_store
 from qdp.storage.s3_clients import shared_client
 from tests.rig.control_plane import CRD, control_plane, ray_job_crd
-from tests.rig.jobs import job
+from tests.rig.jobs import features, job, put
 from tests.rig.minio import CREDENTIALS, minio
 from tests.rig.operator import Namespace, operator
 from tests.rig.processes import eventually
 
 JOBS, GOAL_SECONDS, GOAL_MIB = 500, 60, 300
+KERNEL_JOBS, FILES, TICKS = 100, 100, 5
 
 
-def measure(namespace, running, good, hanging):
+def peak_mebibytes(running):
+    status = Path(f"/proc/{running.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) >> 10
+
+
+def cpu_seconds(running):
+    return sum(psutil.Process(running.process.pid).cpu_times()[:2])
+
+
+def at_once(namespace, running, good, hanging):
     def submit(name, endpoint=good):
         spec = job("s3://bench/in", f"s3://bench/out/{name}") | {
             "storage": {"endpoint": endpoint, "secretName": "keys"}
@@ -43,12 +63,11 @@ def measure(namespace, running, good, hanging):
         )
 
     eventually(lambda: created() >= JOBS, 600, 1)
-    seconds, cpu = time.monotonic() - start, sum(psutil.Process(running.process.pid).cpu_times()[:2])
+    seconds, cpu = time.monotonic() - start, cpu_seconds(running)
     assert len(namespace.items("rayjobs")) == JOBS
     namespace.reaches("hangs", "StoreUnavailable")
     namespace.ray_job(f"job-{JOBS - 1}")
-    status = Path(f"/proc/{running.process.pid}/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) >> 10
+    peak = peak_mebibytes(running)
     print(f"{machine.usable_cores()} cores, shared by the operator, the API server, etcd and MinIO.")
     print(
         f"{JOBS} jobs were applied in {applied:.1f} s, and all had their RayJobs {seconds:.1f} s after the first."
@@ -58,7 +77,59 @@ def measure(namespace, running, good, hanging):
     return seconds < GOAL_SECONDS and peak < GOAL_MIB
 
 
-def main():
+def scheduled(namespace, running, good, _):
+    """Each job has an output of its own, which is a copy of one that is up to date."""
+    os.environ["AWS_ENDPOINT_URL"] = good
+    for n in range(FILES):
+        np.save(data := io.BytesIO(), features(2, 4, seed=n))
+        put("s3://bench", f"files/{n}.npy", data.getvalue())
+    qdp.run(encode := job("s3://bench/files", "s3://bench/out/job-0", mode="append"))
+    kernel = {"rows": "s3://bench/out/job-0", "output": {"uri": "s3://bench/out/job-1", "mode": "replace"}}
+    qdp.run(KernelJobSpec.parse(kernel))
+    common = {"storage": {"endpoint": good, "secretName": "keys"}, "schedule": "* * * * *"}
+
+    def submit(n):
+        jobs, spec = (namespace.kernels, kernel) if 0 < n <= KERNEL_JOBS else (namespace, encode)
+        original, uri = open_store(spec["output"]["uri"]), f"s3://bench/out/job-{n}"
+        for entry in original.entries() if n > 1 else ():
+            put(uri, entry.key, original.read(entry.key, entry.size))
+        jobs.submit(f"job-{n}", spec | common | {"output": spec["output"] | {"uri": uri}})
+
+    def statuses_after(run):
+        def reached():
+            found = [
+                one["status"]
+                for plural in ("qdpencodejobs", "qdpkerneljobs")
+                for one in namespace.items(plural)
+            ]
+            return all(s.get("run", 0) >= run and s["phase"] == "Succeeded" for s in found) and found
+
+        return eventually(reached, 900, 5)
+
+    namespace.secret()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(submit, range(JOBS)))
+    first = statuses_after(1)
+    cpu = cpu_seconds(running)
+    last = statuses_after(max(status["run"] for status in first) + TICKS)
+    runs = sum(status["run"] for status in last) - sum(status["run"] for status in first)
+    lateness = max(
+        datetime.fromisoformat(s["lastSuccessTime"]) - datetime.fromisoformat(s["record"]["dueTime"])
+        for s in last
+    )
+    ray_jobs, peak = len(namespace.items("rayjobs")), peak_mebibytes(running)
+    print(f"{len(last)} scheduled jobs made {runs:,} runs and {ray_jobs} RayJobs.")
+    print(f"At the last tick, the last job was done after {lateness.total_seconds():.0f} s.")
+    print(
+        f"The operator used {1000 * (cpu_seconds(running) - cpu) / runs:.0f} ms of CPU a run, and at most {peak} MiB."
+    )
+    return not ray_jobs and peak < GOAL_MIB
+
+
+MEASURES = {"at-once": at_once, "scheduled": scheduled}
+
+
+def main(measure):
     os.environ |= CREDENTIALS | {"AWS_EC2_METADATA_DISABLED": "true"}
     with (
         tempfile.TemporaryDirectory() as name,
@@ -75,4 +146,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(max(main(MEASURES[name]) for name in sys.argv[1:] or MEASURES))

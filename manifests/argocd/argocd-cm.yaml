@@ -6,12 +6,15 @@ metadata:
 data:
   resource.customizations.health.qdp-encode.dev_QdpEncodeJob: &health |
     local status = obj.status or {}
-    -- Just after spec.suspend changes, the status still describes the spec before it. A final one never changes.
-    local final = status.phase == "Succeeded" or status.phase == "Failed"
-    if not final and status.observedGeneration ~= obj.metadata.generation then
+    -- Just after an edit, the status still describes the spec before it.
+    if status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "Waiting for the operator"}
     end
     local health = {Succeeded = "Healthy", Failed = "Degraded", Suspended = "Suspended"}
+    -- Between its runs a scheduled job has the outcome of the last one, unless its schedule is paused.
+    if obj.spec.schedule and obj.spec.suspend then
+      health.Succeeded = "Suspended"
+    end
     return {
       status = health[status.phase] or "Progressing",
       message = (status.reason or "") .. ": " .. (status.message or ""),

@@ -56,6 +56,26 @@ spec:
       type: string
       jsonPath: .spec.output.uri
       priority: 1
+    - name: Snapshot
+      type: integer
+      jsonPath: .status.manifest.snapshot
+      priority: 1
+    - name: Added
+      type: integer
+      jsonPath: .status.addedRows
+      priority: 1
+    - name: Schedule
+      type: string
+      jsonPath: .spec.schedule
+      priority: 1
+    - name: Last run
+      type: date
+      jsonPath: .status.lastRunTime
+      priority: 1
+    - name: Next run
+      type: string
+      jsonPath: .status.nextRunTime
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.message
@@ -981,12 +1001,21 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              schedule:
+                maxLength: 512
+                type: string
+                description: 'When to run again, as in a CronJob: "0 2 * * *". The first run starts at once.'
+              timeZone:
+                maxLength: 64
+                pattern: ^[A-Za-z][-A-Za-z0-9_+]*(/[-A-Za-z0-9_+]+)*$
+                type: string
+                description: The time zone of the schedule, such as Europe/Berlin. By default, UTC.
               suspend:
-                description: Free the pods and keep the finished shards; set it back to resume. The only field that
-                  may change.
+                description: Free the pods, keep the finished shards and start no scheduled run. Set it back to
+                  resume.
                 type: boolean
               backoffLimit:
-                description: How many failed attempts are retried. Each retry resumes.
+                description: How many failed attempts of a run are retried. Each retry resumes.
                 maximum: 100
                 minimum: 0
                 type: integer
@@ -995,14 +1024,14 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
-                description: Fail the job this long after its first attempt starts. Resuming after a suspend restarts
-                  the clock.
+                description: Fail a run this long after its first attempt starts. A suspend, or an edit of the pods,
+                  restarts the clock.
                 format: int64
               ttlSecondsAfterFinished:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: Delete the RayJob this long after the job ends. The job and its output stay.
+                description: Delete the RayJob this long after a run ends. The job and its output stay.
                 format: int64
               queueName:
                 maxLength: 63
@@ -1053,98 +1082,39 @@ spec:
                 || !has(self.simulator.type) || self.simulator.type != 'mps'
               message: 'matrix product states are never stored. Add measure or store: features'
               fieldPath: .simulator.type
+            - rule: '!has(self.schedule) || self.schedule.matches(''^( *([*?]|(0?[0-9]|[1-5][0-9])(-(0?[0-9]|[1-5][0-9]))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[0-9]|[1-5][0-9])(-(0?[0-9]|[1-5][0-9]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?(,([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat))(-(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat))(-(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/0*[1-9][0-9]*)?)*
+                *|@yearly|@annually|@monthly|@weekly|@daily|@midnight|@hourly|@every ([0-9]{1,6}([.][0-9]+)?[hms]){1,3})$'')'
+              message: must be a minute (0-59), an hour (0-23), a day (1-31), a month (1-12) and a weekday (0-6),
+                such as '0 2 * * *', or a name such as @daily. A time zone goes in timeZone
+              fieldPath: .schedule
+            - rule: '!has(self.timeZone) || (self.timeZone != ''Local'' && timestamp(''2000-01-01T00:00:00Z'').getHours(self.timeZone)
+                >= 0)'
+              message: timeZone must name a time zone, such as Europe/Berlin
+              fieldPath: .timeZone
             - rule: '!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))'
               message: two groups have the same name
               fieldPath: .workers
             - rule: '!has(self.queueName) || !has(self.workers) || self.workers.all(group, !has(group.minReplicas))'
               message: 'Kueue does not admit autoscaling jobs: remove it or minReplicas'
               fieldPath: .queueName
-            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || size(self.workers) <= 6
+            - rule: '!has(self.queueName) || !has(self.workers) || size(self.workers) <= 6 || (oldSelf.hasValue()
+                && has(oldSelf.value().queueName) && has(oldSelf.value().workers) && oldSelf.value().workers.map(g,
+                g.name) == self.workers.map(g, g.name))'
               message: Kueue admits at most 6 worker groups
               fieldPath: .workers
               optionalOldSelf: true
-            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || self.workers.all(group,
-                !(group.name in ["head", "submitter"]))
+            - rule: '!has(self.queueName) || !has(self.workers) || self.workers.all(group, !(group.name in ["head",
+                "submitter"])) || (oldSelf.hasValue() && has(oldSelf.value().queueName) && has(oldSelf.value().workers)
+                && oldSelf.value().workers.map(g, g.name) == self.workers.map(g, g.name))'
               message: Kueue reserves the names head and submitter. Rename the group
               fieldPath: .workers
               optionalOldSelf: true
-            - rule: has(self.input) == has(oldSelf.input) && (!has(self.input) || self.input == oldSelf.input)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .input
-            - rule: has(self.preprocess) == has(oldSelf.preprocess) && (!has(self.preprocess) || self.preprocess
-                == oldSelf.preprocess)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .preprocess
-            - rule: has(self.encoding) == has(oldSelf.encoding) && (!has(self.encoding) || self.encoding == oldSelf.encoding)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .encoding
-            - rule: has(self.measure) == has(oldSelf.measure) && (!has(self.measure) || self.measure == oldSelf.measure)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .measure
-            - rule: has(self.simulator) == has(oldSelf.simulator) && (!has(self.simulator) || self.simulator ==
-                oldSelf.simulator)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .simulator
-            - rule: has(self.output) == has(oldSelf.output) && (!has(self.output) || self.output == oldSelf.output)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .output
-            - rule: has(self.storage) == has(oldSelf.storage) && (!has(self.storage) || self.storage == oldSelf.storage)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .storage
-            - rule: has(self.shardRetries) == has(oldSelf.shardRetries) && (!has(self.shardRetries) || self.shardRetries
-                == oldSelf.shardRetries)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .shardRetries
-            - rule: has(self.shardTimeoutSeconds) == has(oldSelf.shardTimeoutSeconds) && (!has(self.shardTimeoutSeconds)
-                || self.shardTimeoutSeconds == oldSelf.shardTimeoutSeconds)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .shardTimeoutSeconds
-            - rule: has(self.workers) == has(oldSelf.workers) && (!has(self.workers) || self.workers == oldSelf.workers)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .workers
-            - rule: has(self.head) == has(oldSelf.head) && (!has(self.head) || self.head == oldSelf.head)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .head
-            - rule: has(self.image) == has(oldSelf.image) && (!has(self.image) || self.image == oldSelf.image)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .image
-            - rule: has(self.imagePullSecrets) == has(oldSelf.imagePullSecrets) && (!has(self.imagePullSecrets)
-                || self.imagePullSecrets == oldSelf.imagePullSecrets)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .imagePullSecrets
-            - rule: has(self.serviceAccountName) == has(oldSelf.serviceAccountName) && (!has(self.serviceAccountName)
-                || self.serviceAccountName == oldSelf.serviceAccountName)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .serviceAccountName
-            - rule: has(self.networkInterface) == has(oldSelf.networkInterface) && (!has(self.networkInterface)
-                || self.networkInterface == oldSelf.networkInterface)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .networkInterface
-            - rule: has(self.volumes) == has(oldSelf.volumes) && (!has(self.volumes) || self.volumes == oldSelf.volumes)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .volumes
-            - rule: has(self.backoffLimit) == has(oldSelf.backoffLimit) && (!has(self.backoffLimit) || self.backoffLimit
-                == oldSelf.backoffLimit)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .backoffLimit
-            - rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds)
-                || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .activeDeadlineSeconds
-            - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
-                || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .ttlSecondsAfterFinished
-            - rule: has(self.queueName) == has(oldSelf.queueName) && (!has(self.queueName) || self.queueName ==
-                oldSelf.queueName)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .queueName
-            - rule: has(self.queuePriorityClass) == has(oldSelf.queuePriorityClass) && (!has(self.queuePriorityClass)
-                || self.queuePriorityClass == oldSelf.queuePriorityClass)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .queuePriorityClass
           status:
-            description: What has become of the job. Once it is Succeeded or Failed, only observedGeneration changes.
+            description: What has become of the job's latest run. An edit, a request or the schedule may begin another.
             properties:
               phase:
                 enum:
@@ -1165,14 +1135,67 @@ spec:
                 description: The generation that this describes; -1 until the operator has seen the job.
                 type: integer
                 format: int64
+              warning:
+                type: string
+                description: 'What is amiss although it stops nothing: another job has the same output.'
+              run:
+                description: The number of the latest run.
+                type: integer
+                format: int64
+              trigger:
+                enum:
+                - Created
+                - Edited
+                - Requested
+                - Scheduled
+                type: string
+                description: 'Why it began: the job was Created or Edited, or the run was Requested or Scheduled.'
+              runRequest:
+                type: string
+                description: The last value of the annotation qdp-encode.dev/run that a run has served.
+              lastRunTime:
+                format: date-time
+                type: string
+                description: When the latest run began.
+              nextRunTime:
+                format: date-time
+                type: string
+                description: The schedule's next time. It is in the past while a run or a suspend holds the next
+                  run back.
+              lastSuccessTime:
+                format: date-time
+                type: string
+                description: When a run last succeeded, though it may have found nothing to do.
+              addedRows:
+                type: integer
+                description: The rows that the latest run added, once it has succeeded.
+                format: int64
               attempt:
-                description: The number of the latest attempt. Each is a RayJob of its own.
+                description: The number of the latest attempt, counted over all runs. Each is a RayJob of its own.
                 type: integer
                 format: int64
               retries:
-                description: Failed attempts that were counted against backoffLimit and tried again.
+                description: The run's failed attempts that were counted against backoffLimit and tried again.
                 type: integer
                 format: int64
+              disruptions:
+                description: The run's attempts that were lost to a disruption, and were not counted.
+                type: integer
+                format: int64
+              disruption:
+                description: The latest loss of one of the current attempt's pods, by no fault of the job.
+                properties:
+                  time:
+                    description: When it happened.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The pod, and the cause.
+                    type: string
+                required:
+                - time
+                - message
+                type: object
               lastFailure:
                 type: string
                 description: Why the latest failed attempt failed.
@@ -1188,7 +1211,7 @@ spec:
                 description: Its UID, once it has been seen.
               image:
                 type: string
-                description: The worker image, pinned at the first attempt.
+                description: The worker image, pinned at the run's first attempt and after an edit of the pods.
               storeRecoveryTime:
                 format: date-time
                 type: string
@@ -1234,11 +1257,12 @@ spec:
               startTime:
                 format: date-time
                 type: string
-                description: When the job started, or last resumed. activeDeadlineSeconds counts from here.
+                description: When the run's pods started, or last resumed. activeDeadlineSeconds counts from here.
               completionTime:
                 format: date-time
                 type: string
-                description: When the job succeeded or failed.
+                description: When the job succeeded or failed. A later run that finds nothing to do leaves it as
+                  it is.
               manifest:
                 description: The committed manifest.
                 properties:
@@ -1335,6 +1359,50 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              specDigests:
+                description: Digests of the spec that the status describes. They show the operator what an edit
+                  has changed.
+                properties:
+                  result:
+                    description: Of what the job makes, and where. A change starts a new run.
+                    type: string
+                  pods:
+                    description: Of all that its pods see. A change starts a new attempt.
+                    type: string
+                  schedule:
+                    description: Of the schedule and its time zone.
+                    type: string
+                required:
+                - result
+                - pods
+                - schedule
+                type: object
+              record:
+                description: The operator's notes on the latest run.
+                properties:
+                  earlierAttempts:
+                    description: The attempts of the runs before it.
+                    type: integer
+                    format: int64
+                  dueTime:
+                    format: date-time
+                    type: string
+                    description: When it should have begun. That is before lastRunTime if it serves a tick that
+                      was missed.
+                  baseDigest:
+                    type: string
+                    description: The digest of the output's snapshot before its first attempt.
+                  baseRows:
+                    description: The rows of that snapshot.
+                    type: integer
+                    format: int64
+                  inputsSeen:
+                    type: string
+                    description: A digest of the inputs' names and versions, from before its latest attempt.
+                  settled:
+                    type: string
+                    description: A digest of the inputs that the run before had, and of the snapshot that it left.
+                type: object
             type: object
             default:
               observedGeneration: -1
@@ -1395,6 +1463,26 @@ spec:
     - name: Output
       type: string
       jsonPath: .spec.output.uri
+      priority: 1
+    - name: Snapshot
+      type: integer
+      jsonPath: .status.manifest.snapshot
+      priority: 1
+    - name: Added
+      type: integer
+      jsonPath: .status.addedRows
+      priority: 1
+    - name: Schedule
+      type: string
+      jsonPath: .spec.schedule
+      priority: 1
+    - name: Last run
+      type: date
+      jsonPath: .status.lastRunTime
+      priority: 1
+    - name: Next run
+      type: string
+      jsonPath: .status.nextRunTime
       priority: 1
     - name: Message
       type: string
@@ -1888,12 +1976,21 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              schedule:
+                maxLength: 512
+                type: string
+                description: 'When to run again, as in a CronJob: "0 2 * * *". The first run starts at once.'
+              timeZone:
+                maxLength: 64
+                pattern: ^[A-Za-z][-A-Za-z0-9_+]*(/[-A-Za-z0-9_+]+)*$
+                type: string
+                description: The time zone of the schedule, such as Europe/Berlin. By default, UTC.
               suspend:
-                description: Free the pods and keep the finished shards; set it back to resume. The only field that
-                  may change.
+                description: Free the pods, keep the finished shards and start no scheduled run. Set it back to
+                  resume.
                 type: boolean
               backoffLimit:
-                description: How many failed attempts are retried. Each retry resumes.
+                description: How many failed attempts of a run are retried. Each retry resumes.
                 maximum: 100
                 minimum: 0
                 type: integer
@@ -1902,14 +1999,14 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
-                description: Fail the job this long after its first attempt starts. Resuming after a suspend restarts
-                  the clock.
+                description: Fail a run this long after its first attempt starts. A suspend, or an edit of the pods,
+                  restarts the clock.
                 format: int64
               ttlSecondsAfterFinished:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
-                description: Delete the RayJob this long after the job ends. The job and its output stay.
+                description: Delete the RayJob this long after a run ends. The job and its output stay.
                 format: int64
               queueName:
                 maxLength: 63
@@ -1947,94 +2044,39 @@ spec:
             - rule: self.output.uri != self.rows && (!has(self.columns) || self.output.uri != self.columns)
               message: the matrix needs a place of its own, apart from rows and columns
               fieldPath: .output.uri
+            - rule: '!has(self.schedule) || self.schedule.matches(''^( *([*?]|(0?[0-9]|[1-5][0-9])(-(0?[0-9]|[1-5][0-9]))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[0-9]|[1-5][0-9])(-(0?[0-9]|[1-5][0-9]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?(,([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(-(0?[1-9]|1[0-2]|(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)))?)(/0*[1-9][0-9]*)?)*
+                +([*?]|(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat))(-(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat))(-(0?[0-6]|(?i:sun|mon|tue|wed|thu|fri|sat)))?)(/0*[1-9][0-9]*)?)*
+                *|@yearly|@annually|@monthly|@weekly|@daily|@midnight|@hourly|@every ([0-9]{1,6}([.][0-9]+)?[hms]){1,3})$'')'
+              message: must be a minute (0-59), an hour (0-23), a day (1-31), a month (1-12) and a weekday (0-6),
+                such as '0 2 * * *', or a name such as @daily. A time zone goes in timeZone
+              fieldPath: .schedule
+            - rule: '!has(self.timeZone) || (self.timeZone != ''Local'' && timestamp(''2000-01-01T00:00:00Z'').getHours(self.timeZone)
+                >= 0)'
+              message: timeZone must name a time zone, such as Europe/Berlin
+              fieldPath: .timeZone
             - rule: '!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))'
               message: two groups have the same name
               fieldPath: .workers
             - rule: '!has(self.queueName) || !has(self.workers) || self.workers.all(group, !has(group.minReplicas))'
               message: 'Kueue does not admit autoscaling jobs: remove it or minReplicas'
               fieldPath: .queueName
-            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || size(self.workers) <= 6
+            - rule: '!has(self.queueName) || !has(self.workers) || size(self.workers) <= 6 || (oldSelf.hasValue()
+                && has(oldSelf.value().queueName) && has(oldSelf.value().workers) && oldSelf.value().workers.map(g,
+                g.name) == self.workers.map(g, g.name))'
               message: Kueue admits at most 6 worker groups
               fieldPath: .workers
               optionalOldSelf: true
-            - rule: oldSelf.hasValue() || !has(self.queueName) || !has(self.workers) || self.workers.all(group,
-                !(group.name in ["head", "submitter"]))
+            - rule: '!has(self.queueName) || !has(self.workers) || self.workers.all(group, !(group.name in ["head",
+                "submitter"])) || (oldSelf.hasValue() && has(oldSelf.value().queueName) && has(oldSelf.value().workers)
+                && oldSelf.value().workers.map(g, g.name) == self.workers.map(g, g.name))'
               message: Kueue reserves the names head and submitter. Rename the group
               fieldPath: .workers
               optionalOldSelf: true
-            - rule: has(self.rows) == has(oldSelf.rows) && (!has(self.rows) || self.rows == oldSelf.rows)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .rows
-            - rule: has(self.columns) == has(oldSelf.columns) && (!has(self.columns) || self.columns == oldSelf.columns)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .columns
-            - rule: has(self.kernel) == has(oldSelf.kernel) && (!has(self.kernel) || self.kernel == oldSelf.kernel)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .kernel
-            - rule: has(self.simulator) == has(oldSelf.simulator) && (!has(self.simulator) || self.simulator ==
-                oldSelf.simulator)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .simulator
-            - rule: has(self.output) == has(oldSelf.output) && (!has(self.output) || self.output == oldSelf.output)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .output
-            - rule: has(self.storage) == has(oldSelf.storage) && (!has(self.storage) || self.storage == oldSelf.storage)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .storage
-            - rule: has(self.shardRetries) == has(oldSelf.shardRetries) && (!has(self.shardRetries) || self.shardRetries
-                == oldSelf.shardRetries)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .shardRetries
-            - rule: has(self.shardTimeoutSeconds) == has(oldSelf.shardTimeoutSeconds) && (!has(self.shardTimeoutSeconds)
-                || self.shardTimeoutSeconds == oldSelf.shardTimeoutSeconds)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .shardTimeoutSeconds
-            - rule: has(self.workers) == has(oldSelf.workers) && (!has(self.workers) || self.workers == oldSelf.workers)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .workers
-            - rule: has(self.head) == has(oldSelf.head) && (!has(self.head) || self.head == oldSelf.head)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .head
-            - rule: has(self.image) == has(oldSelf.image) && (!has(self.image) || self.image == oldSelf.image)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .image
-            - rule: has(self.imagePullSecrets) == has(oldSelf.imagePullSecrets) && (!has(self.imagePullSecrets)
-                || self.imagePullSecrets == oldSelf.imagePullSecrets)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .imagePullSecrets
-            - rule: has(self.serviceAccountName) == has(oldSelf.serviceAccountName) && (!has(self.serviceAccountName)
-                || self.serviceAccountName == oldSelf.serviceAccountName)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .serviceAccountName
-            - rule: has(self.networkInterface) == has(oldSelf.networkInterface) && (!has(self.networkInterface)
-                || self.networkInterface == oldSelf.networkInterface)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .networkInterface
-            - rule: has(self.volumes) == has(oldSelf.volumes) && (!has(self.volumes) || self.volumes == oldSelf.volumes)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .volumes
-            - rule: has(self.backoffLimit) == has(oldSelf.backoffLimit) && (!has(self.backoffLimit) || self.backoffLimit
-                == oldSelf.backoffLimit)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .backoffLimit
-            - rule: has(self.activeDeadlineSeconds) == has(oldSelf.activeDeadlineSeconds) && (!has(self.activeDeadlineSeconds)
-                || self.activeDeadlineSeconds == oldSelf.activeDeadlineSeconds)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .activeDeadlineSeconds
-            - rule: has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished)
-                || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .ttlSecondsAfterFinished
-            - rule: has(self.queueName) == has(oldSelf.queueName) && (!has(self.queueName) || self.queueName ==
-                oldSelf.queueName)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .queueName
-            - rule: has(self.queuePriorityClass) == has(oldSelf.queuePriorityClass) && (!has(self.queuePriorityClass)
-                || self.queuePriorityClass == oldSelf.queuePriorityClass)
-              message: only spec.suspend can be changed. Apply this under a new name, or delete the job first
-              fieldPath: .queuePriorityClass
           status:
-            description: What has become of the job. Once it is Succeeded or Failed, only observedGeneration changes.
+            description: What has become of the job's latest run. An edit, a request or the schedule may begin another.
             properties:
               phase:
                 enum:
@@ -2055,14 +2097,67 @@ spec:
                 description: The generation that this describes; -1 until the operator has seen the job.
                 type: integer
                 format: int64
+              warning:
+                type: string
+                description: 'What is amiss although it stops nothing: another job has the same output.'
+              run:
+                description: The number of the latest run.
+                type: integer
+                format: int64
+              trigger:
+                enum:
+                - Created
+                - Edited
+                - Requested
+                - Scheduled
+                type: string
+                description: 'Why it began: the job was Created or Edited, or the run was Requested or Scheduled.'
+              runRequest:
+                type: string
+                description: The last value of the annotation qdp-encode.dev/run that a run has served.
+              lastRunTime:
+                format: date-time
+                type: string
+                description: When the latest run began.
+              nextRunTime:
+                format: date-time
+                type: string
+                description: The schedule's next time. It is in the past while a run or a suspend holds the next
+                  run back.
+              lastSuccessTime:
+                format: date-time
+                type: string
+                description: When a run last succeeded, though it may have found nothing to do.
+              addedRows:
+                type: integer
+                description: The rows that the latest run added, once it has succeeded.
+                format: int64
               attempt:
-                description: The number of the latest attempt. Each is a RayJob of its own.
+                description: The number of the latest attempt, counted over all runs. Each is a RayJob of its own.
                 type: integer
                 format: int64
               retries:
-                description: Failed attempts that were counted against backoffLimit and tried again.
+                description: The run's failed attempts that were counted against backoffLimit and tried again.
                 type: integer
                 format: int64
+              disruptions:
+                description: The run's attempts that were lost to a disruption, and were not counted.
+                type: integer
+                format: int64
+              disruption:
+                description: The latest loss of one of the current attempt's pods, by no fault of the job.
+                properties:
+                  time:
+                    description: When it happened.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The pod, and the cause.
+                    type: string
+                required:
+                - time
+                - message
+                type: object
               lastFailure:
                 type: string
                 description: Why the latest failed attempt failed.
@@ -2078,7 +2173,7 @@ spec:
                 description: Its UID, once it has been seen.
               image:
                 type: string
-                description: The worker image, pinned at the first attempt.
+                description: The worker image, pinned at the run's first attempt and after an edit of the pods.
               storeRecoveryTime:
                 format: date-time
                 type: string
@@ -2124,11 +2219,12 @@ spec:
               startTime:
                 format: date-time
                 type: string
-                description: When the job started, or last resumed. activeDeadlineSeconds counts from here.
+                description: When the run's pods started, or last resumed. activeDeadlineSeconds counts from here.
               completionTime:
                 format: date-time
                 type: string
-                description: When the job succeeded or failed.
+                description: When the job succeeded or failed. A later run that finds nothing to do leaves it as
+                  it is.
               manifest:
                 description: The committed manifest.
                 properties:
@@ -2225,6 +2321,50 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              specDigests:
+                description: Digests of the spec that the status describes. They show the operator what an edit
+                  has changed.
+                properties:
+                  result:
+                    description: Of what the job makes, and where. A change starts a new run.
+                    type: string
+                  pods:
+                    description: Of all that its pods see. A change starts a new attempt.
+                    type: string
+                  schedule:
+                    description: Of the schedule and its time zone.
+                    type: string
+                required:
+                - result
+                - pods
+                - schedule
+                type: object
+              record:
+                description: The operator's notes on the latest run.
+                properties:
+                  earlierAttempts:
+                    description: The attempts of the runs before it.
+                    type: integer
+                    format: int64
+                  dueTime:
+                    format: date-time
+                    type: string
+                    description: When it should have begun. That is before lastRunTime if it serves a tick that
+                      was missed.
+                  baseDigest:
+                    type: string
+                    description: The digest of the output's snapshot before its first attempt.
+                  baseRows:
+                    description: The rows of that snapshot.
+                    type: integer
+                    format: int64
+                  inputsSeen:
+                    type: string
+                    description: A digest of the inputs' names and versions, from before its latest attempt.
+                  settled:
+                    type: string
+                    description: A digest of the inputs that the run before had, and of the snapshot that it left.
+                type: object
             type: object
             default:
               observedGeneration: -1

@@ -61,6 +61,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
   - secrets
   verbs:
   - get

@@ -9,5 +9,6 @@ rules:
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

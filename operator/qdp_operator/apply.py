@@ -10,6 +10,9 @@ from qdp_operator.world import Decision, Trouble, World
 
 log = logging.getLogger(__name__)
 
+#: The reason of the Event that goes with a status's warning.
+SHARED_OUTPUT = "SharedOutput"
+
 
 def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble | None:
     """Returns why the RayJob could not be created, if it could not. A 409 means that `job` is out of date."""
@@ -17,8 +20,10 @@ def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble 
     # Also when nothing in it changes: its precondition stops an action that rests on an old version of the job.
     if status != world.status or decision.create or decision.delete:
         kube.replace_status(job, status.model_dump(mode="json", exclude_none=True))
-    if (status.reason, status.attempt) != (world.status.reason, world.status.attempt):
-        _announce(world, status, kube)
+    if _news(status) != _news(world.status):
+        _announce(world, status, status.reason or "", status.message or "", kube)
+    if status.warning and status.warning != world.status.warning:
+        _announce(world, status, SHARED_OUTPUT, status.warning, kube)
     for ray_job in decision.delete:
         kube.delete("rayjobs", ref.namespace, ray_job.name, ray_job.uid)
     if not decision.create:
@@ -50,11 +55,16 @@ def _create(kube: Kube, plural: str, child: Object, owner: str) -> Trouble | Non
     return None
 
 
-def _announce(world: World, status: Status, kube: Kube) -> None:
-    job, routine = world.job, Reason(status.reason or "").is_routine
-    facts = {**job.key.log_fields, "phase": status.phase, "reason": status.reason}
-    log.log(logging.INFO if routine else logging.WARNING, "%s", status.message, extra=facts)
-    if status.reason == Reason.CHECKING:
+def _news(status: Status) -> tuple[object, ...]:
+    """A tick that finds nothing to do is no news."""
+    return status.reason, status.attempt, status.run_request, status.manifest and status.manifest.digest
+
+
+def _announce(world: World, status: Status, reason: str, message: str, kube: Kube) -> None:
+    job, routine = world.job, reason != SHARED_OUTPUT and Reason(reason).is_routine
+    facts = {**job.key.log_fields, "phase": status.phase, "reason": reason}
+    log.log(logging.INFO if routine else logging.WARNING, "%s", message, extra=facts)
+    if reason == Reason.CHECKING:
         return
     event = {
         "metadata": {"namespace": job.namespace, "generateName": f"{job.stem}."},
@@ -66,8 +76,8 @@ def _announce(world: World, status: Status, kube: Kube) -> None:
             "uid": job.uid,
         },
         "type": "Normal" if routine else "Warning",
-        "reason": status.reason,
-        "message": (status.message or "")[:1000],
+        "reason": reason,
+        "message": message[:1000],
         "source": {"component": "qdp-operator"},
         "firstTimestamp": world.now.isoformat(),
         "lastTimestamp": world.now.isoformat(),

@@ -17,7 +17,15 @@ _AGE_COLUMNS = [
     ("Attempt", "integer", ".status.attempt", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),
 ]
-_LAST_COLUMNS = [("Output", "string", ".spec.output.uri", 1), ("Message", "string", ".status.message", 1)]
+_LAST_COLUMNS = [
+    ("Output", "string", ".spec.output.uri", 1),
+    ("Snapshot", "integer", ".status.manifest.snapshot", 1),
+    ("Added", "integer", ".status.addedRows", 1),
+    ("Schedule", "string", ".spec.schedule", 1),
+    ("Last run", "date", ".status.lastRunTime", 1),
+    ("Next run", "string", ".status.nextRunTime", 1),
+    ("Message", "string", ".status.message", 1),
+]
 _COLUMNS = {
     ENCODE: [
         *_FIRST_COLUMNS,

@@ -7,11 +7,10 @@ from pydantic.alias_generators import to_camel
 
 from qdp.spec import handover
 from qdp.spec.encoding import OPTIONS
-from qdp.spec.job import JobSpec
-from qdp.spec.kernel import KernelJobSpec
 from qdp.spec.methods import ALL_METHODS, MAX_QUBITS, METHODS
 from qdp.spec.preprocess import STEP_OPTIONS
-from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS, RunSettings
+from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS
+from qdp.spec.schedule import SCHEDULE_FORM, SCHEDULE_PATTERN
 from qdp.spec.uri import BUCKET_PATTERN
 
 Schema = dict[str, Any]
@@ -19,8 +18,8 @@ Schema = dict[str, Any]
 
 def by_model() -> dict[str, list[Schema]]:
     return {
-        "JobSpec": [*_encode_job_rules(), *_run_rules(), *_immutability_rules(JobSpec)],
-        "KernelJobSpec": [*_kernel_job_rules(), *_run_rules(), *_immutability_rules(KernelJobSpec)],
+        "JobSpec": [*_encode_job_rules(), *_run_rules()],
+        "KernelJobSpec": [*_kernel_job_rules(), *_run_rules()],
         "Kernel": _kernel_rules(),
         "Input": [_uri_rule("uri")],
         "InputStorage": [
@@ -87,9 +86,14 @@ def _rule(field: str, rule: str, message: str) -> Schema:
     return {"rule": rule, "message": message, "fieldPath": f".{field}"}
 
 
-def _rule_for_new_jobs(field: str, rule: str, message: str) -> Schema:
-    """A rule on the whole spec is checked again when suspend changes, which a job older than the rule would fail."""
-    return _rule(field, f"oldSelf.hasValue() || {rule}", message) | {"optionalOldSelf": True}
+def _queue_rule(rule: str, message: str) -> Schema:
+    """A rule on the whole spec is checked again at each edit. A job older than the rule may keep what it had."""
+    as_it_was = (
+        "oldSelf.hasValue() && has(oldSelf.value().queueName) && has(oldSelf.value().workers)"
+        " && oldSelf.value().workers.map(g, g.name) == self.workers.map(g, g.name)"
+    )
+    whole = f"!has(self.queueName) || !has(self.workers) || {rule} || ({as_it_was})"
+    return _rule("workers", whole, message) | {"optionalOldSelf": True}
 
 
 def _uri_rule(name: str) -> Schema:
@@ -280,8 +284,17 @@ def _encode_job_rules() -> list[Schema]:
 
 
 def _run_rules() -> list[Schema]:
-    not_queued = "!has(self.queueName) || !has(self.workers)"
     return [
+        _rule(
+            "schedule", f"!has(self.schedule) || self.schedule.matches('{SCHEDULE_PATTERN}')", SCHEDULE_FORM
+        ),
+        # The API server fails to evaluate this for a zone that it does not know, and says so.
+        _rule(
+            "timeZone",
+            "!has(self.timeZone) || (self.timeZone != 'Local'"
+            " && timestamp('2000-01-01T00:00:00Z').getHours(self.timeZone) >= 0)",
+            "timeZone must name a time zone, such as Europe/Berlin",
+        ),
         _rule(
             "workers",
             "!has(self.workers) || self.workers.all(a, self.workers.exists_one(b, a.name == b.name))",
@@ -292,27 +305,12 @@ def _run_rules() -> list[Schema]:
             "!has(self.queueName) || !has(self.workers) || self.workers.all(group, !has(group.minReplicas))",
             "Kueue does not admit autoscaling jobs: remove it or minReplicas",
         ),
-        _rule_for_new_jobs(
-            "workers",
-            f"{not_queued} || size(self.workers) <= {MAX_QUEUED_GROUPS}",
+        _queue_rule(
+            f"size(self.workers) <= {MAX_QUEUED_GROUPS}",
             f"Kueue admits at most {MAX_QUEUED_GROUPS} worker groups",
         ),
-        _rule_for_new_jobs(
-            "workers",
-            f"{not_queued} || self.workers.all(group, !(group.name in {json.dumps(KUEUE_POD_SETS)}))",
+        _queue_rule(
+            f"self.workers.all(group, !(group.name in {json.dumps(KUEUE_POD_SETS)}))",
             "Kueue reserves the names head and submitter. Rename the group",
         ),
-    ]
-
-
-def _immutability_rules(spec: type[RunSettings]) -> list[Schema]:
-    # On the parent, since a field's own transition rule is skipped when the field is added or removed.
-    return [
-        _rule(
-            name,
-            f"has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || self.{name} == oldSelf.{name})",
-            "only spec.suspend can be changed. Apply this under a new name, or delete the job first",
-        )
-        for name in map(to_camel, spec.model_fields)
-        if name != "suspend"
     ]

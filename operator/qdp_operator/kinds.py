@@ -1,12 +1,15 @@
 """The two kinds of job, and the places that a spec of either kind names."""
 
+import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from qdp.spec.job import KIND, Job, JobSpec
 from qdp.spec.job_file import AnySpec
 from qdp.spec.kernel import KERNEL_KIND, KernelJob, KernelJobSpec
 from qdp.spec.storage import InputStorage
-from qdp.spec.uri import S3
+from qdp.spec.uri import S3, canonical_uri
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,20 @@ def input_storage(spec: AnySpec) -> InputStorage | None:
 def can_read(spec: AnySpec, output_uri: str) -> bool:
     """Whether the operator has the means to read an output that the job writes or reads."""
     return bool(spec.storage.secret_name) and output_uri.startswith(S3)
+
+
+class Location(NamedTuple):
+    """The same for two jobs that mean the same place, even if they mount its claim at different paths."""
+
+    endpoint_or_claim: str
+    path: str
+
+
+def location(spec: Mapping[str, Any], uri: str) -> Location:
+    """From a spec as plain JSON, since a job that our model refuses is still the one that should make its output."""
+    if uri.startswith(S3):
+        return Location(spec.get("storage", {}).get("endpoint", "").rstrip("/"), canonical_uri(uri))
+    path = f"{posixpath.normpath(uri)}/"
+    claims = {f"{volume['mountPath']}/": volume["claimName"] for volume in spec.get("volumes", ())}
+    mount = max(filter(path.startswith, claims), key=len, default="")
+    return Location(claims.get(mount, ""), path.removeprefix(mount))

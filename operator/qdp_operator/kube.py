@@ -64,6 +64,10 @@ class Kube:
         query: Object = {"label_selector": selector, "resource_version": "0" if cached else None}
         return list(_call(self._core.list_namespaced_pod, namespace, **query)["items"])
 
+    def log_tail(self, namespace: str, pod: str, container: str) -> bytes:
+        read = self._core.read_namespaced_pod_log
+        return _request(read, pod, namespace, container=container, tail_lines=20, limit_bytes=256 << 10)
+
     def create(self, plural: str, body: Object) -> None:
         # Strict, so that a KubeRay too old to know authOptions refuses it rather than running without a token.
         place = _at(plural, body["metadata"]["namespace"])
@@ -93,13 +97,19 @@ def _call(
 ) -> Object:
     """The reply as plain JSON, or an empty object if it has a status that is `allow`ed."""
     try:
-        reply = request(*arguments, **options, _preload_content=False, _request_timeout=_TIMEOUT)
-        return dict(json.loads(reply.data))
+        return dict(json.loads(_request(request, *arguments, **options)))
+    except KubeError as error:
+        if error.status in allow:
+            return {}
+        raise
+
+
+def _request(request: Callable[..., Any], *arguments: object, **options: Any) -> bytes:
+    try:
+        return bytes(request(*arguments, **options, _preload_content=False, _request_timeout=_TIMEOUT).data)
     except (urllib3.exceptions.HTTPError, client.ApiException) as error:
         if not (status := getattr(error, "status", 0)):
             raise KubeError(f"The API server cannot be reached: {error}") from None
-        if status in allow:
-            return {}
         body = (getattr(error, "body", None) or "").strip()
         message = json.loads(body).get("message") if body.startswith("{") else body
         raise KubeError(str(message), status) from None

@@ -19,7 +19,7 @@ from qdp_operator.settings import Settings, parse_settings
 
 if TYPE_CHECKING:
     from qdp_operator.kube import Kube
-    from qdp_operator.work_queue import WorkQueue
+    from qdp_operator.reconciler import Reconciler
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     logging.getLogger(KOPF_WATCH_LOGGER).addFilter(reconciler.access)
     reconciler.queue.start(reconciler.reconcile, _THREADS)
-    asyncio.run(_serve(kube, kinds, reconciler.queue, settings))
+    asyncio.run(_serve(kube, kinds, reconciler, settings))
     return 0
 
 
-async def _serve(kube: "Kube", kinds: Sequence[Kind], queue: "WorkQueue", settings: Settings) -> None:
+async def _serve(kube: "Kube", kinds: Sequence[Kind], reconciler: "Reconciler", settings: Settings) -> None:
     """Kopf looks for resources only at its start, so it is started again when a CRD comes late, as in an upgrade."""
     if absent := [kind.name for kind in KINDS.values() if kind not in kinds]:
         log.warning(
@@ -72,10 +72,10 @@ async def _serve(kube: "Kube", kinds: Sequence[Kind], queue: "WorkQueue", settin
             " and ".join(absent),
         )
         arrival = asyncio.create_task(_all_kinds_installed(kube, settings.poll_seconds))
-        await _watch(kinds, queue, settings, until=arrival)
+        await _watch(kinds, reconciler, settings, until=arrival)
         if not arrival.done() or arrival.cancelled():  # A signal stopped Kopf.
             return
-    await _watch(list(KINDS.values()), queue, settings)
+    await _watch(list(KINDS.values()), reconciler, settings)
 
 
 async def _all_kinds_installed(kube: "Kube", poll_seconds: float) -> None:
@@ -90,10 +90,14 @@ async def _all_kinds_installed(kube: "Kube", poll_seconds: float) -> None:
 
 
 async def _watch(
-    kinds: Sequence[Kind], queue: "WorkQueue", settings: Settings, until: asyncio.Task[None] | None = None
+    kinds: Sequence[Kind],
+    reconciler: "Reconciler",
+    settings: Settings,
+    until: asyncio.Task[None] | None = None,
 ) -> None:
     import kopf
 
+    queue = reconciler.queue
     registry, options = kopf.OperatorRegistry(), kopf.OperatorSettings()
     options.posting.enabled = False
     # Watching CRDs and namespaces would need rights over the whole cluster. A KubeRay that is installed after
@@ -115,10 +119,13 @@ async def _watch(
     async def job_changed(meta: kopf.Meta, resource: kopf.Resource, **_: Any) -> None:
         queue.add(names.Key(meta["namespace"], meta["name"], str(resource.kind)))
 
-    async def child_changed(meta: kopf.Meta, **_: Any) -> None:
+    async def child_changed(meta: kopf.Meta, body: kopf.Body, resource: kopf.Resource, **_: Any) -> None:
         kind = meta.annotations.get(names.KIND_ANNOTATION, ENCODE.name)
         if (job := meta.annotations.get(names.JOB_ANNOTATION)) and kind in KINDS:
-            queue.add(names.Key(meta["namespace"], job, kind), _GATHER_SECONDS)
+            key = names.Key(meta["namespace"], job, kind)
+            if resource.plural == "pods":
+                reconciler.disruptions.notice(key, body)
+            queue.add(key, _GATHER_SECONDS)
 
     for kind in kinds:
         kopf.on.event(GROUP, VERSION, kind.plural, registry=registry)(job_changed)

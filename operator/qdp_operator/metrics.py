@@ -18,6 +18,10 @@ _PROGRESS = {
     "rows": "Input rows that are done.",
     "bytes_per_second": "The rate of results written.",
 }
+_SCHEDULE_TIMES = {
+    "last_success": "When a run of a scheduled job last succeeded.",
+    "next_run": "When a scheduled job is next due.",
+}
 
 
 class Metrics(Collector):
@@ -54,6 +58,12 @@ class Metrics(Collector):
             for job, status in unfinished.items():
                 if status.progress:
                     gauge.add_metric(job, getattr(status.progress, field))
+            yield gauge
+        for name, meaning in _SCHEDULE_TIMES.items():
+            gauge = GaugeMetricFamily(f"qdp_job_{name}_timestamp_seconds", meaning, labels=_JOB_LABELS)
+            for key, status in statuses.items():
+                if status.next_run_time and (time := getattr(status, f"{name}_time")):
+                    gauge.add_metric((key.namespace, key.name, *_kind_label(key)), time.timestamp())
             yield gauge
 
 

@@ -13,6 +13,8 @@ JOB_LABEL = f"{GROUP}/job-uid"
 JOB_ANNOTATION = f"{GROUP}/job"
 #: The kind of that job. The children that an earlier release made lack it, and belong to encode jobs.
 KIND_ANNOTATION = f"{GROUP}/job-kind"
+#: On a job. Each new value asks for a run.
+RUN_ANNOTATION = f"{GROUP}/run"
 RAY_JOB_LABEL = f"{GROUP}/ray-job"
 ROLE_LABEL = f"{GROUP}/role"
 #: A Secret is used only if this label on it is "true".
@@ -49,12 +51,16 @@ class JobRef:
 
     @property
     def stem(self) -> str:
-        """A DNS-1035 label that leaves room for an attempt within KubeRay's 47 characters."""
-        slug = re.sub("^(?=[0-9])", "q", self.name.replace(".", "-"))[:32].rstrip("-")
-        return f"{slug}-{_digest(self.uid)[:8]}"
+        return self._name("")
 
     def ray_job(self, attempt: int) -> str:
-        return f"{self.stem}-{attempt}"
+        return self._name(f"-{attempt}")
+
+    def _name(self, suffix: str) -> str:
+        """A DNS-1035 label within KubeRay's 47 characters. From attempt 100,000 on, the job's name gives way."""
+        room = min(32, 38 - len(suffix))
+        slug = re.sub("^(?=[0-9])", "q", self.name.replace(".", "-"))[:room].rstrip("-")
+        return f"{slug}-{_digest(self.uid)[:8]}{suffix}"
 
     def run_id(self, attempt: int) -> str:
         return _digest(f"{self.uid}/{attempt}")[:32]

@@ -4,22 +4,27 @@ import contextlib
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from qdp.document import digest_of
 from qdp.errors import OutputError, SpecError
 from qdp.format.reports import Report
 from qdp.spec.job_file import AnySpec
 from qdp_operator import names
 from qdp_operator.decide import question
+from qdp_operator.disruptions import disruption_of
 from qdp_operator.kinds import ENCODE, KINDS, Kind
 from qdp_operator.kube import Kube, Object, is_owned
 from qdp_operator.names import JobRef
 from qdp_operator.probes import Probes
 from qdp_operator.producers import Producers
 from qdp_operator.render import check_runnable
+from qdp_operator.runs import caught_up
 from qdp_operator.settings import Settings
 from qdp_operator.status import Reason, Status
-from qdp_operator.waiting import doubtful_inputs
+from qdp_operator.ticks import next_tick
+from qdp_operator.waiting import inputs_to_look_up
 from qdp_operator.world import Pod, RayJob, Trouble, World
 
+_LONGEST_REQUEST = 256
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _START_FAILURES = (
     "CreateContainerConfigError",
@@ -32,16 +37,6 @@ _START_FAILURES = (
 def observe(job: Object, kube: Kube, probes: Probes, producers: Producers, settings: Settings) -> World:
     metadata, status = job["metadata"], Status.model_validate(job.get("status", {}))
     ref = JobRef(metadata["namespace"], metadata["name"], metadata["uid"], KINDS[job["kind"]])
-    pods: list[Object] = []
-    ray_jobs: list[Object] = []
-    if status.attempt:  # No child is created before the status says so.
-        # Pods first: a submitter that died of preemption is then never seen without the suspension.
-        # Only the wait for the last attempt's pods must see them as they are this instant.
-        pods = kube.pods(ref.namespace, f"{names.JOB_LABEL}={ref.uid}", cached=bool(status.ray_job))
-        # By name, since a listing costs the API server every RayJob in the namespace. The one before the
-        # latest can exist only if a create that timed out landed late.
-        attempts = range(max(1, status.attempt - 1), status.attempt + 1)
-        ray_jobs += filter(None, (kube.get("rayjobs", ref.namespace, ref.ray_job(n)) for n in attempts))
     world = World(
         now=datetime.now(UTC).replace(microsecond=0),
         settings=settings,
@@ -49,25 +44,42 @@ def observe(job: Object, kube: Kube, probes: Probes, producers: Producers, setti
         generation=metadata["generation"],
         spec=read_spec(job.get("spec"), ref.kind),
         status=status,
-        ray_jobs=tuple(read_ray_job(r) for r in ray_jobs if is_owned(r, ref.uid)),
-        pods=tuple(map(read_pod, pods)),
         created=_time(metadata["creationTimestamp"]),
+        request=_request(metadata),
     )
-    if isinstance(spec := world.spec, str):
-        return world
-    if asked := question(world):
+    # The status stays as it is stored, for `decide` to compare. What to read follows from the run that is now due.
+    due = caught_up(world).status
+    if status.attempt:  # No child is created before the status says so.
+        # Pods first: a submitter that died of preemption is then never seen without the suspension.
+        # Only the wait for the last attempt's pods must see them as they are this instant.
+        selector = f"{names.JOB_LABEL}={ref.uid}"
+        pods = kube.pods(ref.namespace, selector, cached=bool(due.ray_job) or due.is_final)
+        # By name, since a listing costs the API server every RayJob in the namespace. The one before the
+        # latest can exist only if a create that timed out landed late.
+        attempts = range(max(1, status.attempt - 1), status.attempt + 1)
+        ray_jobs = filter(None, [kube.get("rayjobs", ref.namespace, ref.ray_job(n)) for n in attempts])
+        owned = tuple(read_ray_job(r) for r in ray_jobs if is_owned(r, ref.uid))
+        world = replace(world, ray_jobs=owned, pods=tuple(map(read_pod, pods)))
+    if not isinstance(spec := world.spec, str) and (asked := question(replace(world, status=due))):
         world = replace(world, store=probes.ask(ref, spec, asked))
     else:
         probes.forget(ref.key)
-    if inputs := doubtful_inputs(world):
+    if not isinstance(spec, str) and (inputs := inputs_to_look_up(replace(world, status=due))):
         world = replace(world, producers=producers.of(ref, spec, inputs))
     return world
+
+
+def _request(metadata: Object) -> str | None:
+    """The status repeats it, so a long one is known by its digest."""
+    value: str = metadata.get("annotations", {}).get(names.RUN_ANNOTATION, "")
+    return digest_of(value) if len(value) > _LONGEST_REQUEST else value or None
 
 
 def read_spec(document: object, kind: Kind = ENCODE) -> AnySpec | str:
     try:
         spec = kind.spec.parse(document, at="spec")
         check_runnable(spec)
+        next_tick(spec, datetime.now(UTC))
     except SpecError as error:
         return " ".join(str(error).splitlines())
     return spec
@@ -96,6 +108,7 @@ def read_pod(pod: Object) -> Pod:
         ray_job=labels.get(names.RAY_JOB_LABEL, ""),
         live=status.get("phase") not in ("Succeeded", "Failed"),
         trouble=_trouble(pod["metadata"]["name"], status),
+        disruption=disruption_of(pod),
     )
     if labels.get(names.ROLE_LABEL) != "submitter":
         return view
@@ -105,6 +118,7 @@ def read_pod(pod: Object) -> Pod:
     )
     view = replace(
         view,
+        name=pod["metadata"]["name"],
         submission_id=variables.get("RAY_JOB_SUBMISSION_ID"),
         running_since=_time(state.get("running", {}).get("startedAt")),
     )

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from qdp.spec.job_file import AnySpec
-from qdp_operator.kinds import can_read, input_storage, places
+from qdp_operator.kinds import input_storage, places
 from qdp_operator.names import JobRef, Key
-from qdp_operator.store_reader import StoreReader, can_check
+from qdp_operator.store_reader import StoreReader, can_answer
 from qdp_operator.world import Question, StoreView
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Probes:
 
     def ask(self, job: JobRef, spec: AnySpec, question: Question) -> StoreView | None:
         """The latest answer, at once. A fresh one is fetched if it is due, and `notify` tells of a change."""
-        if not (can_read(spec, spec.output.uri) or (can_check(spec) and question.stage == "check")):
+        if not can_answer(spec, question):
             return StoreView(datetime.now(UTC), readable=False)
         with self._lock:
             probe = self._probes.get(job.key)

@@ -1,16 +1,14 @@
 """Finding the encode jobs that write the outputs which another job reads."""
 
-import posixpath
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from qdp.spec.job_file import AnySpec
-from qdp.spec.uri import S3, canonical_uri
-from qdp_operator.kinds import ENCODE
-from qdp_operator.kube import Kube, Object
+from qdp_operator.kinds import ENCODE, Location, location
+from qdp_operator.kube import Kube
 from qdp_operator.names import JobRef
 from qdp_operator.status import Status
 from qdp_operator.world import Producer
@@ -19,14 +17,7 @@ from qdp_operator.world import Producer
 _LISTING_SECONDS = 1
 
 
-class _Location(NamedTuple):
-    """The same for two jobs that mean the same place, even if they mount its claim at different paths."""
-
-    endpoint_or_claim: str
-    path: str
-
-
-_Listing: TypeAlias = dict[_Location, list[tuple[str, Producer]]]
+_Listing: TypeAlias = dict[Location, list[tuple[str, Producer]]]
 
 
 class Producers:
@@ -39,7 +30,7 @@ class Producers:
         listing, document = self._listing(job.namespace), spec.document()
         return {
             field: tuple(
-                producer for uid, producer in listing.get(_location(document, uri), ()) if uid != job.uid
+                producer for uid, producer in listing.get(location(document, uri), ()) if uid != job.uid
             )
             for field, uri in inputs.items()
         }
@@ -54,18 +45,15 @@ class Producers:
         for job in self._kube.cached_list(ENCODE.plural, namespace):
             metadata, spec = job["metadata"], job["spec"]
             if "deletionTimestamp" not in metadata:
-                producer = Producer(metadata["name"], Status.model_validate(job.get("status", {})))
-                listing[_location(spec, spec["output"]["uri"])].append((metadata["uid"], producer))
+                status = Status.model_validate(job.get("status", {}))
+                producer = Producer(
+                    metadata["name"],
+                    status,
+                    commits_again=spec["output"].get("mode", "create") != "create"
+                    and not spec.get("suspend"),
+                    is_edited=metadata.get("generation") != status.observed_generation,
+                )
+                listing[location(spec, spec["output"]["uri"])].append((metadata["uid"], producer))
         with self._lock:
             self._listings[namespace] = now, listing
         return listing
-
-
-def _location(spec: Object, uri: str) -> _Location:
-    """From a spec as plain JSON, since a job that our model refuses is still the one that should make its output."""
-    if uri.startswith(S3):
-        return _Location(spec.get("storage", {}).get("endpoint", "").rstrip("/"), canonical_uri(uri))
-    path = f"{posixpath.normpath(uri)}/"
-    claims = {f"{volume['mountPath']}/": volume["claimName"] for volume in spec.get("volumes", ())}
-    mount = max(filter(path.startswith, claims), key=len, default="")
-    return _Location(claims.get(mount, ""), path.removeprefix(mount))

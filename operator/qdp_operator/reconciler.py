@@ -6,6 +6,7 @@ from dataclasses import replace
 from qdp_operator.access import AccessWarnings
 from qdp_operator.apply import apply
 from qdp_operator.decide import decide
+from qdp_operator.disruptions import Disruptions
 from qdp_operator.kinds import KINDS
 from qdp_operator.kube import Kube, KubeError
 from qdp_operator.metrics import Metrics
@@ -14,6 +15,7 @@ from qdp_operator.observe import observe
 from qdp_operator.probes import Probes
 from qdp_operator.producers import Producers
 from qdp_operator.settings import Settings
+from qdp_operator.shared_outputs import SharedOutputs
 from qdp_operator.store_reader import StoreReader
 from qdp_operator.work_queue import WorkQueue
 from qdp_operator.world import Trouble
@@ -34,6 +36,8 @@ class Reconciler:
             lambda job: self.queue.add(job.key),
         )
         self._producers = Producers(kube)
+        self._outputs = SharedOutputs(kube, self.queue.add)
+        self.disruptions = Disruptions()
         self._refusals: dict[Key, tuple[Trouble, float]] = {}
 
     def reconcile(self, key: Key) -> float | None:
@@ -54,7 +58,8 @@ class Reconciler:
                 self._forget(key)
                 return None
             world = observe(job, self._kube, self._probes, self._producers, self._settings)
-            world = replace(world, refusal=refusal)
+            pods = world.pods + self.disruptions.lost_pods(key)
+            world = replace(world, pods=pods, refusal=refusal, rival=self._outputs.rival_of(key, job))
             decision = decide(world)
             try:
                 refused = apply(decision, world, job, self._kube)
@@ -73,5 +78,7 @@ class Reconciler:
 
     def _forget(self, key: Key) -> None:
         self._probes.forget(key)
+        self._outputs.forget(key)
+        self.disruptions.forget(key)
         self._refusals.pop(key, None)
         self.metrics.statuses.pop(key, None)

@@ -22,7 +22,7 @@ from qdp_operator.kinds import can_read, input_storage, places
 from qdp_operator.kube import Object
 from qdp_operator.names import JobRef
 from qdp_operator.settings import Settings
-from qdp_operator.store_reader import SECRET_KEYS
+from qdp_operator.stores import SECRET_KEYS
 
 _DASHBOARD_PORT = 8265
 _CONTAINER_SECURITY = {
@@ -116,9 +116,8 @@ def _peer(source: str) -> Object:
 
 def ray_job(job: JobRef, spec: AnySpec, attempt: int, image: str, settings: Settings) -> Object:
     name, autoscaled = job.ray_job(attempt), any(group.min_replicas is not None for group in spec.workers)
-    given = {
-        handover.VARIABLE: _handover(spec, job.run_id(attempt) if can_read(spec, spec.output.uri) else None)
-    }
+    given = {handover.VARIABLE: _handover(spec, job.run_id(attempt))}
+    relay = {} if can_read(spec, spec.output.uri) else {handover.RELAY_VARIABLE: "1"}
 
     def template(role: str, pod: Pod, resources: Object, environment: Mapping[str, str]) -> Object:
         labels = pod.labels | {names.JOB_LABEL: job.uid, names.RAY_JOB_LABEL: name, names.ROLE_LABEL: role}
@@ -134,7 +133,7 @@ def ray_job(job: JobRef, spec: AnySpec, attempt: int, image: str, settings: Sett
         "submitter",
         spec.head,
         {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
-        given,
+        given | relay,
     )
     submitter["spec"]["restartPolicy"] = "Never"
     submitter["spec"]["containers"][0]["command"] = list(handover.SUBMITTER_COMMAND)

@@ -9,6 +9,7 @@ from qdp.errors import printable
 from qdp.format.reports import ManifestSummary, Progress
 
 Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"]
+Trigger = Literal["Created", "Edited", "Requested", "Scheduled"]
 _MOST_MESSAGE = 2000
 
 
@@ -34,6 +35,8 @@ class Reason(StrEnum):
     WAITING_FOR_WORKERS = "WaitingForWorkers"
     ENCODING = "Encoding"
     RETRYING = "Retrying"
+    DISRUPTED = "Disrupted"
+    RESTARTING = "Restarting"
     DRAINING = "Draining"
     SUSPENDED = "Suspended"
     COMMITTED = "Committed"
@@ -51,6 +54,7 @@ class Reason(StrEnum):
             "Queued",
             "Starting",
             "Encoding",
+            "Restarting",
             "Draining",
             "Suspended",
             "Committed",
@@ -74,8 +78,45 @@ class Condition(Document):
     """When it last began or ceased to hold."""
 
 
+class Disruption(Document):
+    """The latest loss of one of the current attempt's pods, by no fault of the job."""
+
+    time: datetime
+    """When it happened."""
+    message: str
+    """The pod, and the cause."""
+
+
+class SpecDigests(Document):
+    """Digests of the spec that the status describes. They show the operator what an edit has changed."""
+
+    result: str
+    """Of what the job makes, and where. A change starts a new run."""
+    pods: str
+    """Of all that its pods see. A change starts a new attempt."""
+    schedule: str
+    """Of the schedule and its time zone."""
+
+
+class RunRecord(Document):
+    """The operator's notes on the latest run."""
+
+    earlier_attempts: int = 0
+    """The attempts of the runs before it."""
+    due_time: datetime | None = None
+    """When it should have begun. That is before lastRunTime if it serves a tick that was missed."""
+    base_digest: str | None = None
+    """The digest of the output's snapshot before its first attempt."""
+    base_rows: int = 0
+    """The rows of that snapshot."""
+    inputs_seen: str | None = None
+    """A digest of the inputs' names and versions, from before its latest attempt."""
+    settled: str | None = None
+    """A digest of the inputs that the run before had, and of the snapshot that it left."""
+
+
 class Status(Document):
-    """What has become of the job. Once it is Succeeded or Failed, only observedGeneration changes."""
+    """What has become of the job's latest run. An edit, a request or the schedule may begin another."""
 
     phase: Phase | None = None
     """Pending, Running, Suspended, Succeeded or Failed."""
@@ -85,10 +126,29 @@ class Status(Document):
     """Why, in full."""
     observed_generation: int = -1
     """The generation that this describes; -1 until the operator has seen the job."""
+    warning: str | None = None
+    """What is amiss although it stops nothing: another job has the same output."""
+    run: int = 0
+    """The number of the latest run."""
+    trigger: Trigger | None = None
+    """Why it began: the job was Created or Edited, or the run was Requested or Scheduled."""
+    run_request: str | None = None
+    """The last value of the annotation qdp-encode.dev/run that a run has served."""
+    last_run_time: datetime | None = None
+    """When the latest run began."""
+    next_run_time: datetime | None = None
+    """The schedule's next time. It is in the past while a run or a suspend holds the next run back."""
+    last_success_time: datetime | None = None
+    """When a run last succeeded, though it may have found nothing to do."""
+    added_rows: int | None = None
+    """The rows that the latest run added, once it has succeeded."""
     attempt: int = 0
-    """The number of the latest attempt. Each is a RayJob of its own."""
+    """The number of the latest attempt, counted over all runs. Each is a RayJob of its own."""
     retries: int = 0
-    """Failed attempts that were counted against backoffLimit and tried again."""
+    """The run's failed attempts that were counted against backoffLimit and tried again."""
+    disruptions: int = 0
+    """The run's attempts that were lost to a disruption, and were not counted."""
+    disruption: Disruption | None = None
     last_failure: str | None = None
     """Why the latest failed attempt failed."""
     next_attempt_time: datetime | None = None
@@ -98,23 +158,40 @@ class Status(Document):
     ray_job_uid: str | None = None
     """Its UID, once it has been seen."""
     image: str | None = None
-    """The worker image, pinned at the first attempt."""
+    """The worker image, pinned at the run's first attempt and after an edit of the pods."""
     store_recovery_time: datetime | None = None
     """When the store last came back from an outage during the current attempt."""
     unchecked_manifest: bool | None = None
     """The output was already committed, from an input that only the driver can compare."""
     progress: Progress | None = None
     start_time: datetime | None = None
-    """When the job started, or last resumed. activeDeadlineSeconds counts from here."""
+    """When the run's pods started, or last resumed. activeDeadlineSeconds counts from here."""
     completion_time: datetime | None = None
-    """When the job succeeded or failed."""
+    """When the job succeeded or failed. A later run that finds nothing to do leaves it as it is."""
     manifest: ManifestSummary | None = None
     conditions: list[Condition] = []
     """The phase, for kubectl wait and for GitOps tools."""
+    spec_digests: SpecDigests | None = None
+    record: RunRecord = RunRecord()
 
     @property
     def is_final(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def has_attempted(self) -> bool:
+        """Whether the latest run has."""
+        return self.attempt > self.record.earlier_attempts
+
+    def without_attempt(self) -> Self:
+        """Its RayJob is then deleted, since the status no longer names it."""
+        progress = self.progress and self.progress.model_copy(update={"bytes_per_second": 0})
+        return self.but(
+            ray_job=None, ray_job_uid=None, store_recovery_time=None, disruption=None, progress=progress
+        )
+
+    def noting(self, **notes: Any) -> Self:
+        return self.but(record=self.record.model_copy(update=notes))
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -2,12 +2,16 @@
 
 The store has the last word where the operator can read it. Elsewhere the operator goes by the encode jobs in the
 namespace that write to that place. If it knows of none, the job starts, and its driver looks for itself.
+
+An output that is committed may be about to get a new snapshot. A run then lets that come first, so that two jobs
+with the same schedule do not stay a tick apart.
 """
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from qdp_operator.kinds import ENCODE, can_read, upstream_outputs
+from qdp_operator.names import RUN_ANNOTATION
 from qdp_operator.status import Reason
 from qdp_operator.world import Producer, Trouble, World
 
@@ -31,6 +35,18 @@ def doubtful_inputs(world: World) -> dict[str, str]:
     }
 
 
+def inputs_to_look_up(world: World) -> dict[str, str]:
+    """The outputs whose jobs `decide` needs to know of, by their fields."""
+    return _followed_inputs(world) or doubtful_inputs(world)
+
+
+def _followed_inputs(world: World) -> dict[str, str]:
+    spec, status = world.spec, world.status
+    if isinstance(spec, str) or spec.suspend or status.is_final or status.ray_job or not world.store:
+        return {}
+    return upstream_outputs(spec)
+
+
 def awaited_input(world: World) -> Trouble | None:
     """Why the job should have no pods for now."""
     waits = sorted(_waits(world), key=lambda wait: _URGENCY.index(wait.reason))
@@ -52,7 +68,11 @@ def grace_end(world: World) -> datetime | None:
 
 
 def _waits(world: World) -> list[Trouble]:
-    waits = (_wait_for(world, field, uri) for field, uri in doubtful_inputs(world).items())
+    doubtful = doubtful_inputs(world)
+    waits = (
+        (_wait_for(world, field, uri) if field in doubtful else None) or _wait_for_snapshot(world, field, uri)
+        for field, uri in inputs_to_look_up(world).items()
+    )
     return [wait for wait in waits if wait]
 
 
@@ -63,9 +83,30 @@ def _wait_for(world: World, field: str, uri: str) -> Trouble | None:
     if world.store and field in world.store.absent_inputs:
         return _wait_for_absent(what, producers, world.store.time)
     # A conflict means that the place holds something already, and only the driver can see what.
-    if any(p.status.reason in (Reason.COMMITTED, Reason.OUTPUT_CONFLICT) for p in producers):
+    if any(
+        p.status.manifest or p.status.reason in (Reason.COMMITTED, Reason.OUTPUT_CONFLICT) for p in producers
+    ):
         return None
     return _wait_for_producers(what, producers)
+
+
+def _wait_for_snapshot(world: World, field: str, uri: str) -> Trouble | None:
+    """Only for runs that were due when this one began, or a job that is always busy would hold it up for ever."""
+    if not (world.store and _followed_inputs(world)):
+        return None
+    begun, seen = world.status.last_run_time or world.now, world.store.time - timedelta(seconds=1)
+    for name, status, commits_again, is_edited in world.producers.get(field, ()):
+        if not commits_again:
+            continue
+        if not status.is_final and (status.record.due_time or begun) <= begun:
+            message = f"Waiting for the {ENCODE.name} {name!r} to finish its run on {field} ({uri})."
+            return Trouble(Reason.WAITING_FOR_INPUT, message)
+        is_due = status.is_final and status.next_run_time and status.next_run_time <= begun
+        # The store may have been read just before that job committed.
+        is_unread = world.store.readable and status.completion_time and status.completion_time >= seen
+        if is_edited or is_due or is_unread:
+            return Trouble(Reason.CHECKING, f"Checking whether {field} ({uri}) has a new snapshot.")
+    return None
 
 
 def _wait_for_absent(what: str, producers: Sequence[Producer], seen: datetime) -> Trouble:
@@ -77,7 +118,7 @@ def _wait_for_absent(what: str, producers: Sequence[Producer], seen: datetime) -
     if wait := _wait_for_producers(what, [p for p in producers if p not in done]):
         return wait
     cause = (
-        f"The {ENCODE.name} {done[0].name!r} once made it. Delete that job and apply it again."
+        f"The {ENCODE.name} {done[0].name!r} once made it. Ask it for a run, with the annotation {RUN_ANNOTATION}."
         if done
         else f"No {ENCODE.name} in this namespace writes there."
     )
@@ -87,7 +128,9 @@ def _wait_for_absent(what: str, producers: Sequence[Producer], seen: datetime) -
 def _wait_for_producers(what: str, producers: Sequence[Producer]) -> Trouble | None:
     if not producers:
         return None
-    name, status = min(producers, key=lambda p: (p.status.phase == "Failed", p.status.phase == "Suspended"))
+    name, status, *_ = min(
+        producers, key=lambda p: (p.status.phase == "Failed", p.status.phase == "Suspended")
+    )
     if status.phase == "Failed":
         return Trouble(
             Reason.INPUT_FAILED,

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from qdp.document import digest_of
 from qdp.format.reports import Heartbeat, ManifestSummary, Report
 from qdp.spec.job_file import AnySpec
-from qdp_operator.names import JobRef
+from qdp_operator.names import JobRef, Key
 from qdp_operator.settings import Settings
-from qdp_operator.status import Reason, Status
+from qdp_operator.status import Disruption, Reason, Status
 
 
 class Trouble(NamedTuple):
@@ -42,7 +43,9 @@ class Pod:
     #: It holds, or is waiting for, a place on a node.
     live: bool = True
     trouble: Trouble | None = None
+    disruption: Disruption | None = None
     #: A submitter's alone.
+    name: str | None = None
     submission_id: str | None = None
     running_since: datetime | None = None
     report: Report | None = None
@@ -58,11 +61,14 @@ class StoreView:
     obstacle: Trouble | None = None
     #: Why the manifest that is there is not this job's.
     conflict: str | None = None
-    #: A manifest of this job's identity, and whether its inputs were seen to be the present ones.
+    #: A manifest of this job's identity, and whether a driver is known to have nothing to do to it.
     manifest: ManifestSummary | None = None
     inputs_match: bool = False
     #: The manifest's circuit is not from the job's qasmUri. Only the driver can tell if the texts are the same.
     other_circuit_file: bool = False
+    #: A digest of the names and versions of all that the job reads, where the operator can see them all.
+    inputs_seen: str | None = None
+    #: From the store, or else from the submitter's log.
     heartbeat: Heartbeat | None = None
     #: The fields of a kernel job that name an output which was seen to have no manifest.
     absent_inputs: tuple[str, ...] = ()
@@ -73,6 +79,15 @@ class Producer(NamedTuple):
 
     name: str
     status: Status
+    #: Its mode lets it add snapshots, and it is not suspended.
+    commits_again: bool = False
+    #: Its status is yet to speak of its present spec.
+    is_edited: bool = False
+
+
+def settled_digest(inputs_seen: str | None, manifest_digest: str) -> str | None:
+    """Names a pair of inputs and output. Once a run has succeeded on a pair, no driver need look at it again."""
+    return inputs_seen and digest_of([inputs_seen, manifest_digest])[:32]
 
 
 class Question(NamedTuple):
@@ -81,6 +96,15 @@ class Question(NamedTuple):
     stage: Literal["check", "watch", "finish"]
     attempt: int
     generation: int
+    run: int = 1
+    request: str | None = None
+    #: The run began on an empty place that only it can fill, so a manifest there needs no comparing with the input.
+    awaits_first_commit: bool = False
+    #: From the run's record.
+    base_digest: str | None = None
+    settled: str | None = None
+    #: The pod whose log has the heartbeat, for an output that the operator cannot read.
+    submitter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -99,9 +123,21 @@ class World:
     store: StoreView | None = None
     #: Why the last try to create the RayJob failed.
     refusal: Trouble | None = None
-    #: For each input that may not be committed, by its field.
+    #: For each input that may not be committed, or may be about to change, by its field.
     producers: Mapping[str, tuple[Producer, ...]] = field(default_factory=dict)
     created: datetime | None = None
+    #: The value of the annotation that asks for a run.
+    request: str | None = None
+    #: Another job in the namespace that has the same output.
+    rival: Key | None = None
+
+    @property
+    def is_suspended(self) -> bool:
+        return not isinstance(self.spec, str) and self.spec.suspend
+
+    @property
+    def has_live_pods(self) -> bool:
+        return any(pod.live for pod in self.pods)
 
     @property
     def current(self) -> RayJob | None:

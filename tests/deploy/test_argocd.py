@@ -10,6 +10,7 @@ from tests.deploy.installs import MANIFESTS, get, new_namespace
 from tests.rig.control_plane import CRD
 from tests.rig.jobs import cli, job, job_file, put, save
 from tests.rig.operator import operator
+from tests.rig.processes import eventually
 from tools.programs import program
 
 PATCH = MANIFESTS / "argocd/argocd-cm.yaml"
@@ -71,6 +72,12 @@ def test_each_phase_has_its_health(plane, bucket, minio_url, tmp_path):
         check("done", "Succeeded", "Committed", "Healthy", namespace.kernels)
         check("conflict", "Failed", "OutputConflict", "Degraded", namespace.kernels)
         check("waiting", "Pending", "WaitingForInput", "Progressing", namespace.kernels)
+        namespace.submit("nightly", done | {"schedule": "@every 1s"})
+        eventually(lambda: namespace.status("nightly").get("run", 0) > 2)
+        check("nightly", "Succeeded", "Committed", "Healthy")
+        namespace.suspend("nightly", True)
+        namespace.reaches("nightly", "Committed", observedGeneration=2)
+        check("nightly", "Succeeded", "Committed", "Suspended")
         namespace.kuberay_says(namespace.ray_job("running"), "Running")
         check("running", "Running", "Encoding", "Progressing")
         namespace.suspend("running", True)
@@ -78,8 +85,7 @@ def test_each_phase_has_its_health(plane, bucket, minio_url, tmp_path):
 
     # With the operator gone, these statuses are a generation behind.
     assert health(namespace.suspend("running", False)) == unseen
-    assert health(namespace.suspend("done", True))[0] == "Healthy"
-    assert health(namespace.suspend("conflict", True))[0] == "Degraded"
+    assert health(namespace.suspend("done", True)) == health(namespace.suspend("conflict", True)) == unseen
 
 
 def test_kubectl_patches_in_a_script_for_each_kind(plane):

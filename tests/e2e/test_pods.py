@@ -1,6 +1,8 @@
 """From `helm install` to a committed manifest, on real pods under KubeRay's real controller."""
 
+import io
 import json
+import os
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,6 +15,7 @@ import qdp
 from qdp import software
 from qdp.engines.cpu.shots import draw
 from qdp.storage import open_store
+from qdp_operator.stores import SECRET_KEYS
 from tests.circuits import reference
 from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, X
 from tests.rig import images
@@ -169,9 +172,46 @@ def test_an_autoscaled_job_grows(jobs):
     jobs.finishes("grows", set(), X[:80], attempt=1)
 
 
-def test_a_nan_fails_once_with_its_file_and_row(jobs):
-    jobs.start("nan", np.array([[1, 2], [3, np.nan]]), AMPLITUDE)
-    assert "s3://data/nan.npy: row 1, column 1: NaN" in jobs.becomes("nan", "BadInput", attempt=1)["message"]
+def test_a_failed_job_is_cured_by_an_edit_and_then_appends_on_a_schedule(jobs):
+    def upload(name, rows):
+        np.save(data := io.BytesIO(), np.array(rows))
+        put("s3://data", f"daily/{name}.npy", data.getvalue())
+
+    upload("a", [[3, 4], [3, np.nan]])
+    output = {"uri": "s3://states/daily", "mode": "append"}
+    jobs.start("daily", np.eye(2), AMPLITUDE, input={"uri": "s3://data/daily"}, output=output)
+    message = jobs.becomes("daily", "BadInput", attempt=1)["message"]
+    assert "s3://data/daily/a.npy: row 1, column 1: NaN" in message
+
+    jobs.edit("daily", input={"onBadRow": "skip"}, schedule="@every 5s")
+    jobs.reaches("daily", "Committed", PATIENCE, attempt=2, observedGeneration=2)
+    upload("b", [[0.0, 2], [5, 0]])
+    status = jobs.reaches("daily", "Committed", PATIENCE, attempt=3)
+    assert_allclose(qdp.open(output["uri"])[:], [[0.6, 0.8], [0, 1], [1, 0]], atol=1e-7)
+    assert {"snapshot": 2, "rows": 3, "addedRows": 2}.items() <= status["manifest"].items()
+
+    eventually(lambda: not jobs.pods("worker") and not jobs.pods("head"), PATIENCE)
+    later = jobs.status("daily")["run"] + 2
+    eventually(lambda: jobs.status("daily")["run"] >= later, PATIENCE)
+    jobs.becomes("daily", "Committed", attempt=3, addedRows=0, manifest=status["manifest"])
+    assert [ray_job["metadata"]["name"] for ray_job in jobs.items("rayjobs")] == [status["rayJob"]]
+    assert (jobs.pods(), problems(output["uri"])) == (jobs.pods("submitter"), [])
+
+
+def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(jobs):
+    """Its pods have keys that the operator knows nothing of, as with a cloud identity."""
+    identity = {"env": [{"name": key, "value": os.environ[key]} for key in SECRET_KEYS[:2]]}
+    storage = {"endpoint": "http://minio.minio:9000"}
+    jobs.start("spot", X[:480], worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
+    progress = eventually(
+        lambda: (p := jobs.status("spot").get("progress", {})).get("shards") and p, PATIENCE
+    )
+    assert progress["shards"] < progress["totalShards"]
+    done, [head] = jobs.midway("spot"), (pod["metadata"]["name"] for pod in jobs.pods("head"))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": head}}
+    jobs.call("POST", f"pods/{head}/eviction", eviction | {"deleteOptions": {"gracePeriodSeconds": 1}})
+    jobs.finishes("spot", done, X[:480], attempt=2, retries=0, disruptions=1, addedRows=480)
+    assert f"Pod {head} was lost to a disruption (EvictionByEvictionAPI" in jobs.status("spot")["lastFailure"]
 
 
 def test_an_interface_that_a_pod_lacks_is_named(jobs):

@@ -110,7 +110,11 @@ def test_a_manifest_proves_nothing_about_a_file_that_the_operator_cannot_read(sp
 
     def reason(file, attempt, said=None):
         wanted = JobSpec.parse(spec(qasmUri=f"{bucket}/{file}"))
-        view = reader.read(JOB, wanted, Question("watch" if attempt else "check", attempt, 1))
+        view = reader.read(
+            JOB,
+            wanted,
+            Question("watch" if attempt else "check", attempt, 1, awaits_first_commit=attempt > 0),
+        )
         status = Status(attempt=attempt, ray_job="r" if attempt else None)
         ray_jobs = (RayJob("r", "uid", "Running", submission_id="id"),) * attempt
         pods = (Pod("r", submission_id="id", report=said),) * attempt

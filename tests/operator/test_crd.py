@@ -87,6 +87,9 @@ def test_kubectl_reads_each_scalar_as_we_do(namespace):
         ("output.shardSize", "128MB", "spec.output.shardSize"),
         ("output.shardSize", "65Gi", "between 1 byte and 64Gi"),
         ("storage.endpoint", "http://me:pw@minio", "spec.storage.endpoint"),
+        ("schedule", "0 2 * *", "must be a minute (0-59)"),
+        ("schedule", "0 24 * * *", "must be a minute (0-59)"),
+        ("schedule", "CRON_TZ=UTC 0 2 * * *", "A time zone goes in timeZone"),
         ("networkInterface", "$(id)", "spec.networkInterface"),
         ("input.locality", [{"nodeLabels": {"zone": "a"}}], "give a prefix, a partition, or both"),
         ("input.filters", [{"column": "a", "min": 0.5}], "spec.input.filters[0].min"),
@@ -185,23 +188,58 @@ def test_a_job_that_is_older_than_a_rule_can_still_be_updated(namespace):
     )
 
 
-def test_only_suspend_may_change(namespace):
-    spec = BASE | {"image": "one", "head": {"affinity": {"a": 1}}, "measure": {"observables": ["X", True]}}
-    assert namespace.submit("a", spec)["status"] == {"observedGeneration": -1}
-    for suspend in (True, False, None):
-        namespace.call("PATCH", "qdpencodejobs/a", {"spec": {"suspend": suspend}})
-    edits = [
-        {"image": "two"},
-        {"image": None},
-        {"backoffLimit": 1},
-        {"encoding": {"reps": 3}},
-        {"measure": {"observables": ["X", "Z"]}},
-        {"measure": {"observables": ["X"]}},
-        {"head": {"affinity": {"a": 2}}},
-    ]
-    for edit in edits:
-        with pytest.raises(KubectlError, match=rf"spec\.{next(iter(edit))}: .*under a new name"):
-            namespace.kubectl("patch", "qej", "a", "--type=merge", "-p", json.dumps({"spec": edit}))
+RUN_FIELDS = {
+    "storage": {"endpoint": "http://minio:9000", "secretName": "keys"},
+    "shardRetries": 1,
+    "shardTimeoutSeconds": 9,
+    "workers": [{"name": "a", "replicas": 2}],
+    "head": {"affinity": {"a": 1}},
+    "image": "one",
+    "imagePullSecrets": ["a"],
+    "serviceAccountName": "a",
+    "networkInterface": "net1",
+    "volumes": [{"claimName": "a", "mountPath": "/a"}],
+    "schedule": "0 2 * * MON-fri",
+    "timeZone": "America/Argentina/Buenos_Aires",
+    "suspend": True,
+    "backoffLimit": 1,
+    "activeDeadlineSeconds": 9,
+    "ttlSecondsAfterFinished": 9,
+    "queueName": "q",
+    "queuePriorityClass": "high",
+    "simulator": {"type": "mps"},
+    "output": {"uri": "s3://other/out", "mode": "replace"},
+}
+EVERY_FIELD = {
+    ENCODE: RUN_FIELDS
+    | {
+        "input": {"uri": "s3://other/in"},
+        "preprocess": {"steps": [{"type": "fill"}]},
+        "encoding": {"method": "basis"},
+        "measure": {"observables": ["X"]},
+    },
+    KERNEL: RUN_FIELDS | {"rows": "s3://other/a", "columns": "s3://other/b", "kernel": {"shots": 5}},
+}
+
+
+@pytest.mark.parametrize("how", [(), ("--server-side",)], ids=["client-side", "server-side"])
+@pytest.mark.parametrize(("kind", "base"), [(ENCODE, BASE), (KERNEL, KERNEL_BASE)], ids=KINDS)
+def test_every_field_can_be_set_changed_and_removed(namespace, kind, base, how):
+    def apply(spec, *flags):
+        said = namespace.kubectl("apply", *how, *flags, "-ojson", "-f-", document=document(spec, kind))
+        return (job := json.loads(said))["spec"], job["metadata"]["generation"], job["status"]
+
+    full, unseen = EVERY_FIELD[kind], {"observedGeneration": -1}
+    assert full.keys() == {field.alias for field in kind.spec.model_fields.values()}
+    assert apply(base) == (base, 1, unseen)
+    assert apply(full, "--dry-run=server") == apply(full) == (full, 2, unseen)
+    assert apply(base) == (base, 3, unseen)
+
+
+def test_an_edit_is_held_to_the_rules_of_a_new_job(namespace):
+    namespace.submit("a", BASE | {"workers": [{"name": "head"}]})
+    with pytest.raises(KubectlError, match="Kueue reserves the names"):
+        namespace.kubectl("patch", "qej", "a", "--type=merge", "-p", '{"spec": {"queueName": "q"}}')
 
 
 @pytest.mark.parametrize(
@@ -228,6 +266,9 @@ def test_only_suspend_may_change(namespace):
         ({"kernel": {"type": "gaussian", "gamma": 0}}, "should be greater than 0"),
         ({"kernel": {"type": "gaussian", "shots": 5}}, "take the shots when measuring"),
         ({"kernel": {"type": "gaussian", "precision": "single"}}, "always taken in double precision"),
+        ({"schedule": "@daily", "timeZone": "Europe/Berln"}, "timeZone must name a time zone"),
+        ({"schedule": "@daily", "timeZone": "Local"}, "timeZone must name a time zone"),
+        ({"output": {"uri": "s3://data/out", "mode": "append"}}, 'supported values: "create", "replace"'),
         ({"kernel": {"shots": 0}}, "spec.kernel.shots"),
         ({"simulator": {"maxBond": 5000}}, "spec.simulator.maxBond"),
         ({"workers": [{"name": "a", "device": "cuda"}]}, "need 1 or more gpus"),
@@ -251,19 +292,6 @@ def test_the_api_server_refuses_a_kernel_job_that_the_operator_would(namespace, 
 def test_a_kernel_job_is_admitted_as_written(namespace, fields):
     stored = namespace.kernels.submit("a", KERNEL_BASE | fields)["spec"]
     assert (stored, read_spec(stored, KERNEL)) == (KERNEL_BASE | fields, KERNEL.spec.parse(stored))
-
-
-def test_only_suspend_may_change_in_a_kernel_job(namespace):
-    assert namespace.kernels.submit("a", KERNEL_BASE)["status"] == {"observedGeneration": -1}
-    namespace.kernels.suspend("a", True)
-    for edit in (
-        {"rows": "s3://data/b"},
-        {"columns": "s3://data/b"},
-        {"kernel": {"shots": 5}},
-        {"image": "a"},
-    ):
-        with pytest.raises(KubectlError, match=rf"spec\.{next(iter(edit))}: .*under a new name"):
-            namespace.kubectl("patch", "qkj", "a", "--type=merge", "-p", json.dumps({"spec": edit}))
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)

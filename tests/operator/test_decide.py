@@ -128,8 +128,7 @@ CASES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("world", "state", "expected"), CASES.values(), ids=CASES)
-def test_decide(world, state, expected):
+def check(world, state, expected):
     decision = decide(world)
     status, expected = decision.status, {"create": False, "delete": []} | expected
     found = dict(status) | {
@@ -139,6 +138,11 @@ def test_decide(world, state, expected):
     }
     assert f"{status.phase}/{status.reason}" == state
     assert {name: found[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(("world", "state", "expected"), CASES.values(), ids=CASES)
+def test_decide(world, state, expected):
+    check(world, state, expected)
 
 
 @pytest.mark.parametrize(

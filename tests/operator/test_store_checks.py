@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import qdp
 from qdp.spec.job import JobSpec
 from qdp.storage import open_store
-from qdp_operator import store_reader
+from qdp_operator import store_reader, stores
 from qdp_operator.names import STORAGE_LABEL, JobRef
 from qdp_operator.settings import Settings
 from qdp_operator.world import Question
@@ -45,7 +45,7 @@ def test_an_output_too_large_to_check_is_left_to_the_driver(spec, proxy, monkeyp
     assert read() == (True, True, None)
     for bound in ("MAX_PAGES", "MAX_REPLY_BYTES"):
         with monkeypatch.context() as patch:
-            patch.setattr(store_reader, bound, 0)
+            patch.setattr(stores, bound, 0)
             assert read() == (True, False, None)
 
 
@@ -93,7 +93,7 @@ def test_an_input_with_its_own_store(namespace, start_operator, spec, proxy, min
         namespace.kubectl("label", "secret", "input", f"{STORAGE_LABEL}=true")
         submit("shared", endpoint=own.url)
         submit("wrong", endpoint=own.url, secretName="wrong")
-        ordinary = dict.fromkeys(store_reader.SECRET_KEYS, "keys")
+        ordinary = dict.fromkeys(stores.SECRET_KEYS, "keys")
         assert secrets_of("own") == [ordinary | {f"QDP_INPUT_{key}": "input" for key in ordinary}] * 3
         assert secrets_of("shared") == [ordinary] * 3
         namespace.reaches("wrong", "StoreUnavailable")

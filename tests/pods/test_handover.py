@@ -19,6 +19,7 @@ RELEASED = {
         "shardRetries": 2,
     },
     "actors": [{"resource": "qdp-group-cpu", "count": 1, "device": "cpu", "cpus": 2.0, "gpus": 0}],
+    "runId": JOB.run_id(1),
 }
 
 
@@ -30,6 +31,8 @@ def handover_of(spec):
 
 def test_an_encode_job_is_handed_over_as_it_always_was():
     assert handover_of(job_spec(shardRetries=2, backoffLimit=9)) == RELEASED
+    later = {"schedule": "@daily", "timeZone": "UTC", "output": {"uri": "s3://data/out", "mode": "create"}}
+    assert handover_of(job_spec(shardRetries=2, **later)) == RELEASED
     assert Handover.parse(RELEASED).spec == job_spec(shardRetries=2)
 
 

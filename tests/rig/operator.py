@@ -89,6 +89,12 @@ class Namespace:
     def suspend(self, name, suspend):
         return self.call("PATCH", f"{self.kind.plural}/{name}", {"spec": {"suspend": suspend}})
 
+    def edit(self, name, **fields):
+        return self.call("PATCH", f"{self.kind.plural}/{name}", {"spec": fields})
+
+    def ask_for_a_run(self, name, value):
+        self.kubectl("annotate", "--overwrite", self.kind.plural, name, f"{names.RUN_ANNOTATION}={value}")
+
     def status(self, name):
         return self.job(name)["status"]
 

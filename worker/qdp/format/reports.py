@@ -10,6 +10,7 @@ from qdp.format.committed import Committed
 
 #: Kubernetes keeps 4,096 bytes of a termination message.
 _MOST_REPORT_BYTES = 4000
+MAX_HEARTBEAT_BYTES = 16 << 10
 
 
 class Progress(Document):
@@ -82,6 +83,14 @@ class ManifestSummary(Document):
             truncation=manifest.truncation,
         )
 
+    def rows_added_since(self, digest: str | None, rows: int, mode: str) -> int:
+        """By a run that began on the snapshot with that digest and those rows. It may have committed several."""
+        if digest == self.digest:
+            return 0
+        if mode == "append" and self.rows >= rows:
+            return self.rows - rows
+        return self.rows if self.added_rows is None else self.added_rows
+
 
 class Report(Document):
     """The submitter's termination message."""
@@ -94,6 +103,8 @@ class Report(Document):
     message: str = ""
     #: Read back from the store and checked against the job's identity.
     manifest: ManifestSummary | None = None
+    #: The rows that the driver added to the output. An earlier release's submitter does not say.
+    added_rows: Count | None = None
 
     def as_termination_message(self) -> bytes:
         report = self

@@ -4,6 +4,7 @@ KubeRay's own submitter follows the log stream, and fails a healthy job when tha
 connection open. It exits 0 whatever became of the driver, or Kubernetes would run it again.
 """
 
+import contextlib
 import json
 import os
 import shlex
@@ -19,13 +20,14 @@ import urllib3
 from qdp.errors import QdpError, printable
 from qdp.format.committed import Committed
 from qdp.format.reports import ManifestSummary, Report
-from qdp.spec.handover import DRIVER_COMMAND, VARIABLE, Handover
+from qdp.pods.heartbeat import HeartbeatRelay
+from qdp.spec.handover import DRIVER_COMMAND, RELAY_VARIABLE, VARIABLE, Handover
 from qdp.spec.job_file import AnySpec
 from qdp.storage import Connection, open_store
 
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _LOG_TAIL = 20_000
-_RESULT_MARK = "qdp-result: "
+_RESULT_MARK, _ADDED_MARK = "qdp-result: ", "qdp-added-rows: "
 
 
 class Submitter:
@@ -67,7 +69,7 @@ class Submitter:
         log = (self._request("GET", f"{self._job}/logs") or {}).get("logs", "")
         print(*map(printable, log[-_LOG_TAIL:].splitlines()), sep="\n", flush=True)
         if job["status"] == "SUCCEEDED":
-            return self._read_back(spec)
+            return self._read_back(spec, _added_rows_in(log))
         status, message = job.get("driver_exit_code"), _message_in(log)
         if message is None:
             # Not our driver's verdict, so its status must not pass for a final one.
@@ -75,7 +77,7 @@ class Submitter:
             status, message = 1, f"The driver ended without a result ({detail}, exit status {status})."
         return self._report(exit_status=status or 1, message=message)
 
-    def _read_back(self, spec: AnySpec) -> Report:
+    def _read_back(self, spec: AnySpec, added_rows: int | None) -> Report:
         @tenacity.retry(
             stop=tenacity.stop_after_attempt(5), wait=tenacity.wait_incrementing(0, self._poll), reraise=True
         )
@@ -85,7 +87,7 @@ class Submitter:
             return ManifestSummary.of(output)
 
         try:
-            return self._report(exit_status=0, manifest=read())
+            return self._report(exit_status=0, manifest=read(), added_rows=added_rows)
         except QdpError as error:
             return self._report(
                 exit_status=0, message=f"The driver succeeded, but its manifest cannot be read back: {error}"
@@ -107,24 +109,39 @@ def result_line(message: str) -> str:
     return _RESULT_MARK + json.dumps(message)
 
 
+def added_rows_line(rows: int) -> str:
+    """The last line of a driver that has succeeded."""
+    return f"{_ADDED_MARK}{rows}"
+
+
 def _message_in(log: str) -> str | None:
-    results = [line for line in log.split("\n") if line.startswith(_RESULT_MARK)]
     try:
-        return str(json.loads(results[-1].removeprefix(_RESULT_MARK)))
-    except (IndexError, ValueError):
+        return str(json.loads(_after_last(_RESULT_MARK, log)))
+    except ValueError:
         return None
+
+
+def _added_rows_in(log: str) -> int | None:
+    return int(text) if (text := _after_last(_ADDED_MARK, log)).isdecimal() else None
+
+
+def _after_last(mark: str, log: str) -> str:
+    return next((line.removeprefix(mark) for line in reversed(log.split("\n")) if line.startswith(mark)), "")
 
 
 def main() -> None:
     environment = os.environ
+    handover = Handover.parse(json.loads(environment[VARIABLE]))
     submitter = Submitter(
         environment["RAY_DASHBOARD_ADDRESS"],
         environment.get("RAY_AUTH_TOKEN"),
         environment["RAY_JOB_SUBMISSION_ID"],
     )
-    report = submitter.run(
-        shlex.join(DRIVER_COMMAND), Handover.parse(json.loads(environment[VARIABLE])).spec
-    ).as_termination_message()
+    with contextlib.ExitStack() as stack:
+        if handover.run_id and environment.get(RELAY_VARIABLE):
+            store = open_store(handover.spec.output.uri, Connection.of(handover.spec))
+            stack.enter_context(HeartbeatRelay(store, handover.run_id))
+        report = submitter.run(shlex.join(DRIVER_COMMAND), handover.spec).as_termination_message()
     print(report.decode(), end="")
     Path(environment.get("QDP_TERMINATION_LOG", "/dev/termination-log")).write_bytes(report)
 

@@ -18,6 +18,8 @@ MAX_BYTES = 120_000
 NODE_LABELS_VARIABLE = "QDP_NODE_LABELS"
 #: A heartbeat's notice starts with this while the driver waits for an input, and not for workers.
 INPUT_NOTICE = "The pods are idle."
+#: A submitter that has this variable copies the heartbeat to its log, where each copy follows the mark.
+RELAY_VARIABLE, RELAY_MARK = "QDP_RELAY_HEARTBEAT", "qdp-heartbeat: "
 #: The fields of a job that only shape its pods, and that the driver does not need.
 _POD_FIELDS = RunSettings.model_fields.keys() - {"storage", "shard_retries", "shard_timeout_seconds"}
 DRIVER_COMMAND = ("python", "-m", "qdp.pods.driver")
@@ -37,11 +39,11 @@ class Actors(Model):
 
 
 class Handover(Model):
-    """No field names the job's kind. A job keeps its first image, whose model refuses a field that is newer."""
+    """No field names the job's kind. A run keeps its first image, whose model refuses a field that is newer."""
 
     spec: AnySpec
     actors: list[Actors]
-    #: Names the heartbeat. Absent where the operator could not read it.
+    #: Names the heartbeat. An earlier operator left it out where it could not read the output.
     run_id: str | None = None
 
     @classmethod

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from qdp.spec.model import Model, refuse
 from qdp.spec.pods import LabelValue, ObjectName, Pod, Volume, WorkerGroup
+from qdp.spec.schedule import Schedule, TimeZone
 from qdp.spec.storage import Storage
 
 #: A Kueue workload has at most 8 pod sets. The head and the submitter are two of them, under these names.
@@ -33,14 +34,18 @@ class RunSettings(Model):
     """The pods' interface whose address Ray takes, such as net1. By default, the pod's own address."""
     volumes: Annotated[list[Volume], Field(max_length=16)] = []
     """Volume claims that hold the input or the output."""
+    schedule: Schedule | None = None
+    """When to run again, as in a CronJob: "0 2 * * *". The first run starts at once."""
+    time_zone: TimeZone | None = None
+    """The time zone of the schedule, such as Europe/Berlin. By default, UTC."""
     suspend: bool = False
-    """Free the pods and keep the finished shards; set it back to resume. The only field that may change."""
+    """Free the pods, keep the finished shards and start no scheduled run. Set it back to resume."""
     backoff_limit: Annotated[int, Field(ge=0, le=100)] = 3
-    """How many failed attempts are retried. Each retry resumes."""
+    """How many failed attempts of a run are retried. Each retry resumes."""
     active_deadline_seconds: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
-    """Fail the job this long after its first attempt starts. Resuming after a suspend restarts the clock."""
+    """Fail a run this long after its first attempt starts. A suspend, or an edit of the pods, restarts the clock."""
     ttl_seconds_after_finished: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    """Delete the RayJob this long after the job ends. The job and its output stay."""
+    """Delete the RayJob this long after a run ends. The job and its output stay."""
     queue_name: LabelValue | None = None
     """The Kueue LocalQueue to wait in."""
     queue_priority_class: LabelValue | None = None

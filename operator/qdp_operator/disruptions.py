@@ -1,0 +1,42 @@
+"""Pods that were lost by no fault of their job: to a drain, a preemption, or a node that went away."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from qdp.errors import printable
+from qdp_operator import names
+from qdp_operator.status import Disruption
+from qdp_operator.world import Pod
+
+
+def disruption_of(pod: Mapping[str, Any]) -> Disruption | None:
+    conditions = {(c["type"], c["status"]): c for c in pod.get("status", {}).get("conditions", ())}
+    if sign := conditions.get(("DisruptionTarget", "True")):
+        cause = ": ".join(filter(None, [sign.get("reason"), sign.get("message")]))
+    # A node that dies without notice gets its pods that condition only after five minutes. Well before that,
+    # Kubernetes marks them as not ready and leaves their containers ready, which a kubelet does only for a gate.
+    elif ("ContainersReady", "True") in conditions and not pod["spec"].get("readinessGates"):
+        sign, cause = conditions.get(("Ready", "False")), "its node stopped answering"
+    if not sign or not sign.get("lastTransitionTime"):
+        return None
+    message = f"Pod {pod['metadata']['name']} was lost to a disruption ({cause:.300})."
+    return Disruption(time=datetime.fromisoformat(sign["lastTransitionTime"]), message=printable(message))
+
+
+class Disruptions:
+    """What the watch has shown of them. The pods of a deleted node are gone before any listing can show why."""
+
+    def __init__(self) -> None:
+        self._latest: dict[names.Key, Pod] = {}
+
+    def notice(self, job: names.Key, pod: Mapping[str, Any]) -> None:
+        if disruption := disruption_of(pod):
+            ray_job = pod["metadata"]["labels"].get(names.RAY_JOB_LABEL, "")
+            self._latest[job] = Pod(ray_job, live=False, disruption=disruption)
+
+    def lost_pods(self, job: names.Key) -> tuple[Pod, ...]:
+        return (pod,) if (pod := self._latest.get(job)) else ()
+
+    def forget(self, job: names.Key) -> None:
+        self._latest.pop(job, None)
