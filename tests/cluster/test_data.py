@@ -191,6 +191,22 @@ def test_a_sink_that_fails_commits_nothing(data, tmp_path, blocks, said):
     assert_allclose(read_states(tmp_path).take_batch(999)["state"], qdp.encode(X, dtype="float64"))
 
 
+def test_a_sink_replaces_and_encode_parquet_appends(data, tmp_path):
+    out, x = tmp_path / "out", features(9, 4)
+    for name, rows in (("a", x[:4]), ("b", x[4:])):
+        save(tmp_path / f"in/{name}.parquet", {"x": rows})
+        references = encode_parquet(tmp_path / "in", out, mode="append")
+    assert [(row["shard"], row["first_row"]) for row in references.take_all()] == [(0, 0), (1, 4)]
+    with pytest.raises(SpecError, match="a dataset has none"):
+        StateSink(out, mode="append")
+    sink, late = StateSink(out, mode="replace"), StateSink(out, mode="replace")
+    (rows := data.from_arrow(pa.table({"x": list(x[:2])}))).write_datasink(sink)
+    assert (sink.manifest.snapshot, problems(out), qdp.open(out).shape) == (3, [], (2, 4))
+    assert read_states(out, snapshot=2).count() == 9
+    with pytest.raises(Exception, match="another commit since this sink was made"):
+        rows.write_datasink(late)
+
+
 def test_measurements_go_through_actors_sinks_and_sources(data, tmp_path):
     source, wanted = (
         save(tmp_path / "in.parquet", {"x": (x := features(60, 40))}),

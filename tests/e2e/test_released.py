@@ -4,10 +4,24 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import qdp
-from tests.rig.jobs import ROOT, cli, encoded, features, job, job_file, kernel_job, save, snapshot
+from tests.rig.jobs import (
+    ROOT,
+    cli,
+    encoded,
+    features,
+    job,
+    job_file,
+    kernel_job,
+    problems,
+    save,
+    snapshot,
+    unit,
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +56,26 @@ def test_it_asks_for_an_upgrade_and_deletes_nothing(first_release, tmp_path, kin
 def test_it_still_reads_a_job_of_its_own_kind(first_release, tmp_path, store):
     encoded(save(tmp_path / "in.parquet", {"x": features(10, 4)}), tmp_path / "out", "qiskit-zz", store=store)
     assert "10 rows" in cli("verify", tmp_path / "out", env=first_release).stdout
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_it_neither_misreads_nor_destroys_its_output_as_that_is_changed(first_release, tmp_path, place, mode):
+    x, command = (
+        features(12, 4),
+        ("encode", tmp_path / "in", place, "--method", "amplitude", "--shard-size", 64),
+    )
+    save(tmp_path / "in/a.parquet", {"x": x[:6]})
+    cli(*command, env=first_release)
+    save(tmp_path / "in/b.parquet", {"x": x[6:]})
+
+    def meanwhile(progress):
+        if progress.shards == progress.total_shards:
+            assert "Deleted 0" in cli("clean", place, env=first_release).stdout
+            assert "6 rows" in cli("verify", place, env=first_release).stdout
+
+    qdp.run(job(tmp_path / "in", place, shard_size=64, mode=mode), on_progress=meanwhile)
+    before = snapshot(place)
+    for old in (("inspect", place), ("verify", place), ("clean", place), command):
+        assert "Upgrade qdp-encode." in cli(*old, status=4, env=first_release).stderr
+    assert (snapshot(place), problems(place)) == (before, [])
+    assert_allclose(np.concatenate([qdp.open(place, snapshot=0)[:], qdp.open(place)[6:]]), unit(x), atol=1e-7)

@@ -1,5 +1,6 @@
 """Real drivers and shard writers on a store in memory, run one store call at a time in a seeded order."""
 
+import os
 import threading
 from concurrent.futures import Future
 
@@ -18,6 +19,7 @@ from qdp.tasks.kernel.workspace import TilesConfig, TilesWorkspace
 from qdp.tasks.workspace import RowsWorkspace
 
 FAULTS = ("crash before", "crash after", "lost request", "lost reply", "late request", "freeze")
+SCHEDULES = int(os.environ.get("QDP_SCHEDULES", 60))
 ENGINE = open_engine(CPU, threads=1)
 
 
@@ -208,14 +210,14 @@ class Simulation:
         self._processes.append(process := Process(self, work))
         return process
 
-    def driver(self, spec):
-        def run(process):
-            task = task_for(spec)
-            task.store = process
-            driver = Driver(task)
-            return (driver.finished() or driver.run(InlinePool(self, process))).digest
+    def drive(self, spec, process):
+        task = task_for(spec)
+        task.store = process
+        driver = Driver(task)
+        return driver.finished() or driver.run(InlinePool(self, process))
 
-        return self.spawn(run)
+    def driver(self, spec):
+        return self.spawn(lambda process: self.drive(spec, process).digest)
 
     def run(self, check):
         """Until every process has ended. Frozen ones thaw now and then, or when no other is left."""
@@ -228,3 +230,4 @@ class Simulation:
             if self.at_commit is None and keys.MANIFEST in self.store.objects:
                 self.at_commit = dict(self.store.objects)
             check(self)
+            assert self.calls < 5000, "the processes never end"

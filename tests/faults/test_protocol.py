@@ -3,10 +3,6 @@
 QDP_SCHEDULES sets how many random schedules are tried: `make test-faults` tries 1,000.
 """
 
-import contextlib
-import os
-import types
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,28 +11,19 @@ from qdp.dataset import dataset_of
 from qdp.dataset.verify import verify
 from qdp.format import commit, keys
 from qdp.format.committed import Committed
+from qdp.format.sweep import sweep
 from qdp.spec.job import JobSpec
 from qdp.spec.kernel import KernelJobSpec
-from tests.faults.simulation import FAULTS, Simulation
+from tests.faults.simulation import FAULTS, SCHEDULES, Simulation
 from tests.rig.jobs import encoded, features, job, save, unit
 
 X = features(16, 4)
 WHOLE, IN_PARTS = 1 << 20, 128
-SCHEDULES = int(os.environ.get("QDP_SCHEDULES", 60))
 
 
 @pytest.fixture(params=["format 1", "format 2", "kernel"])
-def specs(request, tmp_path, monkeypatch):
-    """A job of three shards, and another job with the same output, which is an encode job in format 1.
-
-    Nothing waits, and nothing else has a thread.
-    """
-    inline = contextlib.nullcontext(types.SimpleNamespace(map=map))
-    monkeypatch.setattr(commit, "ThreadPoolExecutor", lambda _: inline)
-    monkeypatch.setattr(commit, "time", types.SimpleNamespace(sleep=lambda _: None))
-    monkeypatch.setattr("qdp.runner.retry.FIRST_WAIT", 0)
-    monkeypatch.setattr("qdp.runner.scheduler.REVIEW_SECONDS", 0)
-    monkeypatch.setattr("qdp.format.writer.MIN_PART", 128)
+def specs(request, tmp_path):
+    """A job of three shards, and another job with the same output, which is an encode job in format 1."""
     source = save(tmp_path / "in.parquet", {"x": X, "id": range(len(X))})
     measuring = (
         {"measure": {"probabilities": [0, 1]}, "dtype": "float64"} if request.param == "format 2" else {}
@@ -71,7 +58,7 @@ def finish_and_check(simulation, specs, drivers):
     output = Committed.require(simulation.store)
     assert [rerun.result for rerun in reruns if rerun.result] == [output.digest]
     assert {driver.result for driver in drivers} <= {output.digest, None}
-    commit.sweep(output)
+    sweep(output)
     assert not any(verify(output))
     assert dataset_of(output).rows()["id"].to_pylist() == list(range(len(X)))
     made = unit(X) @ unit(X).T if output.manifest.kernel else unit(X)

@@ -79,7 +79,7 @@ def test_a_shard_whose_data_was_deleted_is_made_again(spec, place):
     qdp.run(spec(place))
     before = committed(place).receipts()
     open_store(place).delete([before[1].states.path])
-    with pytest.raises(OutputError, match=r"is damaged.*delete manifest\.json"):
+    with pytest.raises(OutputError, match=r"is damaged.*verify --repair"):
         qdp.run(spec(place))
     open_store(place).delete([keys.MANIFEST])
     qdp.run(spec(place))

@@ -31,3 +31,19 @@ def test_kill_9_at_every_step(tmp_path, place):
         assert all(paths[receipt["shard"]] == receipt["states"]["path"] for receipt in done)
         assert was_committed or len(snapshot(output)) == 3 + 3 * 4
     assert states_seen == {(0, False), (1, False), (2, False), (2, True)}
+
+
+def test_kill_9_at_every_step_of_an_append_to_format_1(tmp_path, place):
+    x, source = features(8, 4), tmp_path / "in"
+    save(source / "a.parquet", {"x": x[:4]})
+    qdp.run(job(source, start := tmp_path / "start"))
+    save(source / "b.parquet", {"x": x[4:]})
+    command = [sys.executable, "-m", "tests.rig.doomed", json.dumps(job(source, place, mode="append")), start]
+    states_seen = set()
+    for run in range(int(subprocess.check_output(command, cwd=ROOT))):
+        ds = qdp.open(output := f"{place}/{run}")
+        assert_allclose(ds[:], unit(x[: 4 + 4 * ds.snapshot]), atol=1e-7)
+        states_seen.add((ds.snapshot, ds.output.key == "manifest.json"))
+        assert qdp.run(job(source, output, mode="append")).snapshot == 1
+        assert_allclose(qdp.open(output)[:], unit(x), atol=1e-7)
+    assert states_seen == {(0, True), (0, False), (1, False)}

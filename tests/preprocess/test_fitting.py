@@ -176,7 +176,7 @@ def test_a_resume_does_not_fit_again(tmp_path, place, monkeypatch):
 
 def test_from_reuses_the_fit_by_column_name_and_notices_a_new_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("qdp.format.commit.MOST_FITTED_IN_MANIFEST", 10)
+    monkeypatch.setattr("qdp.format.compose.MOST_FITTED_IN_MANIFEST", 10)
     x, new = features(50, 6), features(9, 6, 1) * 3
     new[2, 2] = np.nan
     reuse = {"method": "angle", "preprocess": {"from": "train"}}

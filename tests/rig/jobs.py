@@ -50,6 +50,7 @@ def job(
     preprocess=None,
     measure=None,
     simulator=None,
+    mode=None,
     **input_fields,
 ):
     return {
@@ -57,7 +58,8 @@ def job(
         "preprocess": preprocess or (steps and {"steps": steps}) or None,
         "encoding": {"method": method, **(encoding or {})},
         **{name: part for name, part in (("measure", measure), ("simulator", simulator)) if part},
-        "output": {"uri": str(output), "shardSize": shard_size, "dtype": dtype, "store": store},
+        "output": {"uri": str(output), "shardSize": shard_size, "dtype": dtype, "store": store}
+        | ({"mode": mode} if mode else {}),
     }
 
 
@@ -66,13 +68,13 @@ def encoded(source, output, method="amplitude", *, workers=None, device="auto", 
     return qdp.open(output)
 
 
-def kernel_job(rows, output, columns=None, *, tile=None, simulator=None, **kernel):
+def kernel_job(rows, output, columns=None, *, tile=None, simulator=None, mode=None, **kernel):
     """`tile` is the most rows that a tile may have."""
     sides = {
         "rows": str(getattr(rows, "uri", rows)),
         "columns": columns and str(getattr(columns, "uri", columns)),
     }
-    stored = {"uri": str(output), "shardSize": tile and 8 * tile * tile}
+    stored = {"uri": str(output), "shardSize": tile and 8 * tile * tile} | ({"mode": mode} if mode else {})
     return sides | {"kernel": kernel, "simulator": simulator, "output": stored}
 
 

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 import qdp
 from qdp.circuits.limits import MAX_QASM_BYTES
 from qdp.errors import InputError, OutputError, SpecError
-from qdp.format import commit
 from qdp.format.plan import MAX_SHARDS
+from qdp.format.sweep import sweep
 from qdp.runner.retry import Deadline
 from qdp.storage import open_store
 from qdp.tasks.encode import EncodeTask
@@ -50,7 +50,7 @@ def test_an_output_stands_alone(source, tmp_path, place, store):
     )
     manifest = qdp.run(spec)
     open_store(place).delete(["map.qasm"])
-    assert commit.sweep(committed(f"{place}/out")) == (0, 0)
+    assert sweep(committed(f"{place}/out")) == (0, 0)
     assert qdp.run(spec) == manifest
 
     ds = pickle.loads(pickle.dumps(qdp.open(f"{place}/out")))

@@ -41,7 +41,7 @@ class Driver:
         """The task's output, if there is nothing to do to it. An OutputError if it is another's. Writes nothing."""
         while output := Committed.find(self._store):
             try:
-                change = self._change_to(output)
+                change = retry_call(partial(self._change_to, output), self._retries)
             except OutputError:
                 # What looks like damage may be a snapshot that has just been succeeded, and freed.
                 if output.at(output.number + 1):
