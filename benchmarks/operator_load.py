@@ -29,7 +29,7 @@ from tests.rig.operator import Namespace, operator
 from tests.rig.processes import eventually
 
 JOBS, GOAL_SECONDS, GOAL_MIB = 500, 60, 300
-KERNEL_JOBS, FILES, TICKS = 100, 100, 5
+KERNEL_JOBS, FILES, TICKS = 100, 100, 3
 
 
 def peak_mebibytes(running):

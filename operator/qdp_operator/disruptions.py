@@ -24,19 +24,28 @@ def disruption_of(pod: Mapping[str, Any]) -> Disruption | None:
     return Disruption(time=datetime.fromisoformat(sign["lastTransitionTime"]), message=printable(message))
 
 
+def is_lost_head(pod: Mapping[str, Any]) -> bool:
+    """A disruption may be called off, and a node may answer again, until the pod is being deleted or has ended."""
+    metadata, phase = pod["metadata"], pod.get("status", {}).get("phase")
+    is_going = "deletionTimestamp" in metadata or phase in ("Succeeded", "Failed")
+    return is_going and metadata["labels"].get(names.ROLE_LABEL) == "head" and bool(disruption_of(pod))
+
+
 class Disruptions:
     """What the watch has shown of them. The pods of a deleted node are gone before any listing can show why."""
 
     def __init__(self) -> None:
-        self._latest: dict[names.Key, Pod] = {}
+        #: For each job, the latest lost head and the latest other pod.
+        self._latest: dict[names.Key, dict[bool, Pod]] = {}
 
     def notice(self, job: names.Key, pod: Mapping[str, Any]) -> None:
         if disruption := disruption_of(pod):
-            ray_job = pod["metadata"]["labels"].get(names.RAY_JOB_LABEL, "")
-            self._latest[job] = Pod(ray_job, live=False, disruption=disruption)
+            ray_job, is_head = pod["metadata"]["labels"].get(names.RAY_JOB_LABEL, ""), is_lost_head(pod)
+            lost = Pod(ray_job, live=False, disruption=disruption, is_lost_head=is_head)
+            self._latest[job] = self._latest.get(job, {}) | {is_head: lost}
 
     def lost_pods(self, job: names.Key) -> tuple[Pod, ...]:
-        return (pod,) if (pod := self._latest.get(job)) else ()
+        return tuple(self._latest.get(job, {}).values())
 
     def forget(self, job: names.Key) -> None:
         self._latest.pop(job, None)

@@ -35,6 +35,8 @@ def ending_of(world: World) -> Ending | None:
     if report:
         message = report.message or "The driver succeeded, but there is no manifest."
         return Ending(message, FINAL_EXITS.get(report.exit_status or 0))
+    if _has_lost_its_head(world):
+        return Ending("The driver was lost with the Ray head.")
     if not ray_job.ended:
         return None
     if (
@@ -44,6 +46,13 @@ def ending_of(world: World) -> Ending | None:
     ):
         return None
     return Ending(f"Its RayJob ended as {ray_job.state}, with no manifest and no report from the submitter.")
+
+
+def _has_lost_its_head(world: World) -> bool:
+    """The submitter would take two minutes to say so. KubeRay replaces a head that is lost before the driver starts."""
+    starts = [pod.running_since for pod in world.submitters if pod.running_since]
+    heads = (pod for pod in world.pods if pod.is_lost_head and pod.ray_job == world.status.ray_job)
+    return bool(starts) and any(pod.disruption and pod.disruption.time >= min(starts) for pod in heads)
 
 
 def silence(world: World, status: Status, store: StoreView) -> Ending | None:

@@ -19,23 +19,23 @@ from qdp.storage.base import DeniedError
 from qdp.storage.listing import Listing, NoInputError, list_wanted, split_glob
 from qdp_operator.kinds import can_read
 from qdp_operator.stores import JobStores, TooMuchError
-from qdp_operator.world import StoreView, settled_digest
+from qdp_operator.world import Question, StoreView, settled_digest
 
 
 def compare(
-    view: StoreView, spec: AnySpec, output: Committed | None, stores: JobStores, settled: str | None
+    view: StoreView, spec: AnySpec, output: Committed | None, stores: JobStores, question: Question
 ) -> StoreView:
     """Adds what the inputs show. `output` has the job's identity.
 
     An OutputError for a conflict, and an InputError for an input that a driver would need and not find.
     """
     if isinstance(spec, KernelJobSpec):
-        return _compare_sides(view, spec, output, stores, settled)
-    return _compare_files(view, spec, output, stores, settled)
+        return _compare_sides(view, spec, output, stores, question)
+    return _compare_files(view, spec, output, stores, question)
 
 
 def _compare_sides(
-    view: StoreView, spec: KernelJobSpec, output: Committed | None, stores: JobStores, settled: str | None
+    view: StoreView, spec: KernelJobSpec, output: Committed | None, stores: JobStores, question: Question
 ) -> StoreView:
     found: dict[str, Committed | None] = {}
     for field, uri in spec.inputs.items():
@@ -57,11 +57,11 @@ def _compare_sides(
         check_same_sides(output, {field: side for field, side in found.items() if side})
         return sees_all
 
-    return replace(view, inputs_match=_stands(view, spec, output, settled, matches))
+    return replace(view, inputs_match=_stands(view, spec, output, question.settled, matches))
 
 
 def _compare_files(
-    view: StoreView, spec: JobSpec, output: Committed | None, stores: JobStores, settled: str | None
+    view: StoreView, spec: JobSpec, output: Committed | None, stores: JobStores, question: Question
 ) -> StoreView:
     open_store, open_input = stores.of_job(), stores.of_input() or stores.of_job()
     sees_fit = not spec.preprocess.source or can_read(spec, spec.preprocess.source)
@@ -78,7 +78,7 @@ def _compare_files(
         except TooMuchError:
             # Only a schedule comes back often enough to repay a pass over so many names.
             with contextlib.suppress(TooMuchError, DeniedError):
-                if spec.schedule:
+                if spec.schedule and question.stage == "check":
                     files_seen = open_input(split_glob(canonical_uri(spec.input.uri))[0]).digest_of_listing()
     if files_seen and sees_fit and (circuit := _circuit_version(spec, stores)) is not None:
         view = replace(
@@ -88,15 +88,14 @@ def _compare_files(
     def matches() -> bool:
         assert output
         check_same_fit(output, fit)
-        if (
-            not sees_fit or spec.encoding.qasm_uri
-        ):  # The file may have changed, and the operator never reads it.
+        # A circuit's file may have changed, and the operator never reads it.
+        if not sees_fit or spec.encoding.qasm_uri:
             return False
         # Raw data is often left to expire once it has been encoded.
         return _holds(output, listing, spec.output.mode) if listing else bool(gone)
 
     if output:
-        return replace(view, inputs_match=_stands(view, spec, output, settled, matches))
+        return replace(view, inputs_match=_stands(view, spec, output, question.settled, matches))
     if gone:
         raise gone
     return view

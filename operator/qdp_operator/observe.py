@@ -10,7 +10,7 @@ from qdp.format.reports import Report
 from qdp.spec.job_file import AnySpec
 from qdp_operator import names
 from qdp_operator.decide import question
-from qdp_operator.disruptions import disruption_of
+from qdp_operator.disruptions import disruption_of, is_lost_head
 from qdp_operator.kinds import ENCODE, KINDS, Kind
 from qdp_operator.kube import Kube, Object, is_owned
 from qdp_operator.names import JobRef
@@ -109,6 +109,7 @@ def read_pod(pod: Object) -> Pod:
         live=status.get("phase") not in ("Succeeded", "Failed"),
         trouble=_trouble(pod["metadata"]["name"], status),
         disruption=disruption_of(pod),
+        is_lost_head=is_lost_head(pod),
     )
     if labels.get(names.ROLE_LABEL) != "submitter":
         return view

@@ -81,7 +81,7 @@ def _look(view: StoreView, job: JobRef, spec: AnySpec, question: Question, store
     if question.stage != "check":
         return _after_a_commit(view, spec, output, question, stores) if output else view
     try:
-        return compare(view, spec, output, stores, question.settled)
+        return compare(view, spec, output, stores, question)
     except OutputError:
         # What looks like damage may be a snapshot that has just been succeeded, and freed.
         if output and output.at(output.number + 1):
@@ -109,5 +109,5 @@ def _after_a_commit(
     """A driver may commit and then be lost before it says so. Whatever else is amiss is for the driver to say."""
     if output.digest != question.base_digest or question.stage == "finish":
         with contextlib.suppress(QdpError, ObstacleError):
-            return replace(view, inputs_match=compare(view, spec, output, stores, None).inputs_match)
+            return replace(view, inputs_match=compare(view, spec, output, stores, question).inputs_match)
     return view

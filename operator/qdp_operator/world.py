@@ -44,6 +44,8 @@ class Pod:
     live: bool = True
     trouble: Trouble | None = None
     disruption: Disruption | None = None
+    #: It is the Ray head, and its disruption is past undoing.
+    is_lost_head: bool = False
     #: A submitter's alone.
     name: str | None = None
     submission_id: str | None = None

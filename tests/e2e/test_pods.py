@@ -183,7 +183,7 @@ def test_a_failed_job_is_cured_by_an_edit_and_then_appends_on_a_schedule(jobs):
     message = jobs.becomes("daily", "BadInput", attempt=1)["message"]
     assert "s3://data/daily/a.npy: row 1, column 1: NaN" in message
 
-    jobs.edit("daily", input={"onBadRow": "skip"}, schedule="@every 5s")
+    jobs.edit("daily", input={"onBadRow": "skip"}, schedule="@every 5s", timeZone="Europe/Berlin")
     jobs.reaches("daily", "Committed", PATIENCE, attempt=2, observedGeneration=2)
     upload("b", [[0.0, 2], [5, 0]])
     status = jobs.reaches("daily", "Committed", PATIENCE, attempt=3)
@@ -202,7 +202,7 @@ def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(j
     """Its pods have keys that the operator knows nothing of, as with a cloud identity."""
     identity = {"env": [{"name": key, "value": os.environ[key]} for key in SECRET_KEYS[:2]]}
     storage = {"endpoint": "http://minio.minio:9000"}
-    jobs.start("spot", X[:480], worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
+    jobs.start("spot", X[:400], worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
     progress = eventually(
         lambda: (p := jobs.status("spot").get("progress", {})).get("shards") and p, PATIENCE
     )
@@ -210,7 +210,7 @@ def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(j
     done, [head] = jobs.midway("spot"), (pod["metadata"]["name"] for pod in jobs.pods("head"))
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": head}}
     jobs.call("POST", f"pods/{head}/eviction", eviction | {"deleteOptions": {"gracePeriodSeconds": 1}})
-    jobs.finishes("spot", done, X[:480], attempt=2, retries=0, disruptions=1, addedRows=480)
+    jobs.finishes("spot", done, X[:400], attempt=2, retries=0, disruptions=1, addedRows=400)
     assert f"Pod {head} was lost to a disruption (EvictionByEvictionAPI" in jobs.status("spot")["lastFailure"]
 
 

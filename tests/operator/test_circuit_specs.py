@@ -115,7 +115,7 @@ def test_a_manifest_proves_nothing_about_a_file_that_the_operator_cannot_read(sp
             wanted,
             Question("watch" if attempt else "check", attempt, 1, awaits_first_commit=attempt > 0),
         )
-        status = Status(attempt=attempt, ray_job="r" if attempt else None)
+        status = Status(phase="Pending", attempt=attempt, ray_job="r" if attempt else None)
         ray_jobs = (RayJob("r", "uid", "Running", submission_id="id"),) * attempt
         pods = (Pod("r", submission_id="id", report=said),) * attempt
         return decide(World(NOW, settings, JOB, 1, wanted, status, ray_jobs, pods, view)).status.reason

@@ -81,6 +81,10 @@ def following(*, store=CURRENT, commits_again=True, is_edited=False, **status):
     return replace(due(), spec=spec, store=store, producers={"rows": (producer,)})
 
 
+def lost_head(seconds):
+    return Pod(FIRST, disruption=LOSS.model_copy(update={"time": at(seconds)}), is_lost_head=True)
+
+
 GONE = {"ray_jobs": (), "pods": ()}
 APPENDING = running(
     APPEND, unchecked_manifest=True, record=RunRecord(base_digest=MANIFEST.digest, base_rows=9)
@@ -135,6 +139,8 @@ CASES = {
     "upgrade: one that was edited meanwhile": (released(ended("Succeeded"), 2, OTHER), "Pending/Checking", {"delete": [FIRST], "run": 2}),
     "a worker is lost with its node": (replace(running(), pods=(SUBMITTER, Pod(FIRST, disruption=LOSS))), "Running/Encoding", {"disruption": LOSS, "message": "Attempt 1 is running. Pod a was lost. That costs no retry."}),
     "the head is": (given(running(retries=3, disruption=LOSS), said=report(None, "No head.")), "Pending/Disrupted", {"delete": [FIRST], "retries": 3, "disruptions": 1, "disruption": None, "message": "Attempt 1 was lost: Pod a was lost. That costs no retry. No head."}),
+    "an evicted head is not waited for": (replace(running(), pods=(SUBMITTER, lost_head(-5))), "Pending/Disrupted", {"delete": [FIRST], "retries": 0}),
+    "unless it went before the driver began": (replace(running(), pods=(SUBMITTER, lost_head(-101))), "Running/Encoding", {}),
     "a disruption long ago excuses nothing": (given(running(disruption=LOSS.model_copy(update={"time": at(-601)})), said=report(1)), "Pending/Retrying", {"delete": [FIRST], "retries": 1}),
     "nor does one of an earlier attempt": (given(running(), said=report(1), pods=(Pod("earlier", live=False, disruption=LOSS),)), "Pending/Retrying", {"delete": [FIRST], "retries": 1}),
     "nor is bad input excused": (given(running(disruption=LOSS), said=report(3)), "Failed/BadInput", {}),

@@ -139,8 +139,9 @@ def main() -> None:
     )
     with contextlib.ExitStack() as stack:
         if handover.run_id and environment.get(RELAY_VARIABLE):
-            store = open_store(handover.spec.output.uri, Connection.of(handover.spec))
-            stack.enter_context(HeartbeatRelay(store, handover.run_id))
+            with contextlib.suppress(QdpError):  # The driver meets the same fault, and the report has it.
+                store = open_store(handover.spec.output.uri, Connection.of(handover.spec))
+                stack.enter_context(HeartbeatRelay(store, handover.run_id))
         report = submitter.run(shlex.join(DRIVER_COMMAND), handover.spec).as_termination_message()
     print(report.decode(), end="")
     Path(environment.get("QDP_TERMINATION_LOG", "/dev/termination-log")).write_bytes(report)
