@@ -33,6 +33,7 @@ RIGHTS = {
     "rayjobs.ray.io": {"get", "list", "watch", "create", "delete"},
     "networkpolicies.networking.k8s.io": {"get", "create"},
     "pods": {"list", "watch"},
+    "pods/log": {"get"},
     "secrets": {"get"},
     "events": {"create"},
 }

@@ -76,7 +76,9 @@ def test_a_job_from_apply_to_manifest(namespace, start_operator, spec, bucket, t
     assert status["manifest"] == {
         "uri": f"{output}/manifest.json",
         "digest": f"sha256:{hashlib.sha256(stored).hexdigest()}",
+        "snapshot": 0,
         "rows": 40,
+        "addedRows": 40,
         "skippedRows": 0,
         "shards": 5,
         "bytes": 5 * (128 + 256),
