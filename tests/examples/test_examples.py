@@ -45,6 +45,20 @@ def test_the_measuring_page_runs(tmp_path, monkeypatch):
     assert shapes == 4
 
 
+def test_the_page_on_snapshots_runs(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    page, stored = ((ROOT / f"docs/{name}.md").read_text() for name in ("snapshots", "format"))
+    making, freeing = re.findall(r"```sh\n(.*?)```", page, re.S)
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    subprocess.run(["sh", "-ec", making], env=os.environ | path, check=True)
+    said = re.findall(r"^(qdp\.open.*?)  # (.*)", page, re.M)
+    assert [str(eval(call)) == shape for call, shape in said] == [True, True]
+    subprocess.run(["sh", "-ec", freeing], env=os.environ | path, check=True)
+    exec(re.search(r"```python\n(.*?)```", stored, re.S)[1].replace("out/digits", "out/week"), names := {})
+    np.testing.assert_array_equal(names["states"], qdp.open("out/week")[:])
+
+
 def test_the_kernel_pages_run(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
@@ -62,7 +76,7 @@ def test_the_kernel_pages_run(tmp_path, monkeypatch):
             exec(line, names)
     assert [got == said for got, said in results] == [True] * 5
     opening, tiles = re.findall(r"```python\n(.*?)```", stored, re.S)
-    exec(opening.replace("out/digits", "out/svm/predict").partition("for line")[0] + tiles, names)
+    exec(opening.replace("out/digits", "out/svm/predict").partition("for part")[0] + tiles, names)
     np.testing.assert_array_equal(names["matrix"], names["predict"])
 
 

@@ -118,7 +118,7 @@ def test_a_kernel_matrix_follows_its_input_and_keeps_its_labels(source, tmp_path
     save(source / "b.parquet", {"x": X[:5], "id": range(20, 25)})
     rows = encoded(source, rows.uri, keep=["id"], dtype="float64", mode="append")
     assert old.rows()["id"].to_pylist() == list(range(20))
-    with pytest.raises(OutputError, match=r"another commit.*set output\.mode to replace"):
+    with pytest.raises(OutputError, match=r"has changed since.*set output\.mode to replace"):
         qdp.run(kernel_job(rows, place, tile=8))
     assert [qdp.run(kernel_job(rows, place, tile=8, mode="replace")).snapshot for _ in range(2)] == [2, 2]
     assert_allclose(qdp.open(place)[:], (rows[:] @ rows[:].T) ** 2, atol=1e-14)

@@ -27,3 +27,6 @@ class Change:
     def outcome(self, store: Store) -> Committed | None:
         """The commit that has ended it, which may be a rival's."""
         return self.base.at(self.base.number + 1) if self.base else Committed.find(store)
+
+
+CREATE = Change()

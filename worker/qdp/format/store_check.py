@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from qdp.errors import StoreError, printable
 from qdp.format import keys
-from qdp.format.change import Change
+from qdp.format.change import CREATE, Change
 from qdp.format.commit import check_conditional, create_or_adopt
 from qdp.format.writer import MIN_PART, FileWriter
 from qdp.spec.uri import S3
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def scratch_key(store: Store, strict: bool = False, change: Change | None = None) -> Iterator[str]:
+def scratch_key(store: Store, strict: bool = False, change: Change = CREATE) -> Iterator[str]:
     """Unless `strict`, a store that lets nothing be deleted gets only a warning, since a job can commit to it."""
-    plan_id = (change or Change()).plan_id(secrets.token_hex(16))
+    plan_id = change.plan_id(secrets.token_hex(16))
     key, is_new = keys.new_data_stem(plan_id, 0) + ".parquet", not os.path.exists(store.uri)
     try:
         yield key

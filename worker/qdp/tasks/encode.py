@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from qdp.document import digest_of
 from qdp.errors import InputError, OutputError, abridge, counted, printable
 from qdp.format import commit, describe, keys
-from qdp.format.change import Change
+from qdp.format.change import CREATE, Change
 from qdp.format.committed import Committed
 from qdp.format.held import new_files
 from qdp.format.plan import Plan
@@ -127,7 +127,7 @@ class EncodeTask(OutputTask[Plan]):
             )
         return plan.pinned_to(files, plan.inputs_digest)
 
-    def new_plan(self, change: Change) -> Plan:
+    def new_plan(self, change: Change = CREATE) -> Plan:
         if change.kind == "repair":
             return self._plan_repair(change)
         if change.kind == "append":
