@@ -95,23 +95,24 @@ def scheduled(namespace, running, good, _):
             put(uri, entry.key, original.read(entry.key, entry.size))
         jobs.submit(f"job-{n}", spec | common | {"output": spec["output"] | {"uri": uri}})
 
-    def statuses_after(run):
+    def statuses_after(due):
         def reached():
             found = [
                 one["status"]
                 for plural in ("qdpencodejobs", "qdpkerneljobs")
                 for one in namespace.items(plural)
             ]
-            return all(s.get("run", 0) >= run and s["phase"] == "Succeeded" for s in found) and found
+            return all(s.get("phase") == "Succeeded" and s["lastRunTime"] >= due for s in found) and found
 
         return eventually(reached, 900, 5)
 
     namespace.secret()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(submit, range(JOBS)))
-    first = statuses_after(1)
+    first = statuses_after("")
     cpu = cpu_seconds(running)
-    last = statuses_after(max(status["run"] for status in first) + TICKS)
+    time.sleep(60 * TICKS - time.time() % 60)
+    last = statuses_after(time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() + 1)))
     runs = sum(status["run"] for status in last) - sum(status["run"] for status in first)
     lateness = max(
         datetime.fromisoformat(s["lastSuccessTime"]) - datetime.fromisoformat(s["record"]["dueTime"])

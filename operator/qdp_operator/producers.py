@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from qdp.spec.job_file import AnySpec
 from qdp_operator.kinds import ENCODE, Location, location
-from qdp_operator.kube import Kube
+from qdp_operator.kube import Kube, Object
 from qdp_operator.names import JobRef
 from qdp_operator.status import Status
 from qdp_operator.world import Producer
@@ -17,7 +17,7 @@ from qdp_operator.world import Producer
 _LISTING_SECONDS = 1
 
 
-_Listing: TypeAlias = dict[Location, list[tuple[str, Producer]]]
+_Listing: TypeAlias = dict[Location, list[Object]]
 
 
 class Producers:
@@ -28,32 +28,31 @@ class Producers:
     def of(self, job: JobRef, spec: AnySpec, inputs: Mapping[str, str]) -> dict[str, tuple[Producer, ...]]:
         """For each field of `inputs`, the other jobs in the namespace whose output is at its URI."""
         listing, document = self._listing(job.namespace), spec.document()
+        found = {field: listing.get(location(document, uri), ()) for field, uri in inputs.items()}
         return {
-            field: tuple(
-                producer for uid, producer in listing.get(location(document, uri), ()) if uid != job.uid
-            )
-            for field, uri in inputs.items()
+            field: tuple(_producer(other) for other in jobs if other["metadata"]["uid"] != job.uid)
+            for field, jobs in found.items()
         }
 
     def _listing(self, namespace: str) -> _Listing:
-        now = time.monotonic()
+        # One at a time: at a tick every thread asks, and a listing of many jobs takes much memory.
         with self._lock:
+            now = time.monotonic()
             self._listings = {n: old for n, old in self._listings.items() if now - old[0] < _LISTING_SECONDS}
-            if namespace in self._listings:
-                return self._listings[namespace][1]
-        listing: _Listing = defaultdict(list)
-        for job in self._kube.cached_list(ENCODE.plural, namespace):
-            metadata, spec = job["metadata"], job["spec"]
-            if "deletionTimestamp" not in metadata:
-                status = Status.model_validate(job.get("status", {}))
-                producer = Producer(
-                    metadata["name"],
-                    status,
-                    commits_again=spec["output"].get("mode", "create") != "create"
-                    and not spec.get("suspend"),
-                    is_edited=metadata.get("generation") != status.observed_generation,
-                )
-                listing[location(spec, spec["output"]["uri"])].append((metadata["uid"], producer))
-        with self._lock:
-            self._listings[namespace] = now, listing
-        return listing
+            if namespace not in self._listings:
+                listing: _Listing = defaultdict(list)
+                for job in self._kube.cached_list(ENCODE.plural, namespace):
+                    if "deletionTimestamp" not in job["metadata"]:
+                        listing[location(job["spec"], job["spec"]["output"]["uri"])].append(job)
+                self._listings[namespace] = time.monotonic(), listing
+            return self._listings[namespace][1]
+
+
+def _producer(job: Object) -> Producer:
+    metadata, spec, status = job["metadata"], job["spec"], Status.model_validate(job.get("status", {}))
+    return Producer(
+        metadata["name"],
+        status,
+        commits_again=spec["output"].get("mode", "create") != "create" and not spec.get("suspend"),
+        is_edited=metadata.get("generation") != status.observed_generation,
+    )
