@@ -171,19 +171,20 @@ class InlinePool:
         return [ready]
 
     def submit(self, work, shard):
+        config = self._config  # A worker keeps its own, though its driver may plan again.
         if self._simulation.random.random() < self._simulation.zombies:
-            zombie = self._simulation.spawn(lambda process: self._run(process, work, shard))
+            zombie = self._simulation.spawn(lambda process: self._run(process, config, work, shard))
             zombie.frozen = self._simulation.random.random() < 0.5
         outcome = Future()
         try:
-            outcome.set_result(self._run(self._process, work, shard))
+            outcome.set_result(self._run(self._process, config, work, shard))
         except QdpError as error:
             outcome.set_exception(error)
         return outcome
 
-    def _run(self, store, work, shard):
-        kind = TilesWorkspace if isinstance(self._config, TilesConfig) else RowsWorkspace
-        workspace = kind(self._config, WorkerContext(ENGINE, this_worker(ENGINE)), store, most_lanes=1)
+    def _run(self, store, config, work, shard):
+        kind = TilesWorkspace if isinstance(config, TilesConfig) else RowsWorkspace
+        workspace = kind(config, WorkerContext(ENGINE, this_worker(ENGINE)), store, most_lanes=1)
         return work(workspace, workspace.reserve(shard))
 
     def check_waiting(self, seconds):

@@ -92,9 +92,29 @@ def test_a_changed_file_is_a_conflict_by_name(arrive, append, tmp_path, name):
     arrive(name, np.s_[10:20])
     arrive("c", np.s_[20:])
     before = snapshot(tmp_path / "out")
-    with pytest.raises(OutputError, match=rf"holds the rows of {name}\.parquet, modified since"):
+    with pytest.raises(OutputError, match=rf"was made from {name}\.parquet, modified since"):
         append()
     assert snapshot(tmp_path / "out") == before
+
+
+def test_a_lost_input_a_renamed_file_and_rows_that_a_replace_drops_get_warnings(
+    arrive, append, tmp_path, caplog
+):
+    def warnings(**fields):
+        caplog.clear()
+        append(**fields)
+        return " ".join(record.message for record in caplog.records if record.levelname == "WARNING")
+
+    a, b = arrive("a", np.s_[:10]), arrive("b", np.s_[10:20])
+    append()
+    a.unlink()
+    arrive("c", np.s_[20:])
+    assert warnings() == ""
+    b.rename(b.with_name("d.parquet"))
+    assert "seems to be renamed to d.parquet" in warnings()
+    assert "a.parquet, b.parquet, gone from the input" in warnings(mode="replace")
+    shutil.rmtree(tmp_path / "in")
+    assert "no input to compare it with" in warnings()
 
 
 def test_the_input_may_be_on_s3(arrive, bucket):
@@ -233,6 +253,8 @@ def test_the_commands_plan_append_and_list_the_snapshots(arrive, tmp_path):
         ["1", "append", "30", "20"],
         ["0", "create", "10", "10"],
     ]
+    assert "replace, as snapshot 2" in cli("plan", spec, "--mode", "replace").stdout
+    assert "Did you mean 'append'" in cli("run", spec, "--mode", "apend", status=2).stderr
     assert '"rows": 10' in cli("inspect", out, "--snapshot", 0, "--json").stdout
     assert "has no snapshot 7. Its newest is 1." in cli("inspect", out, "--snapshot", 7, status=4).stderr
 

@@ -65,7 +65,11 @@ def _parser() -> argparse.ArgumentParser:
         add("--device", None, "auto takes a GPU if there is one", **_DEVICE)
         add("--node", "NAME", "pin actors to this Ray node; repeatable", **_MANY)
         add("--ray-option", "NAME=VALUE", "an option of the actors, such as num_cpus=4; repeatable", **_MANY)
-    command("plan", "show a job's columns, rows, shards and bytes; write nothing")("job", "JOB.yaml")
+    (plan := command("plan", "show a job's columns, rows, shards and bytes; write nothing"))(
+        "job", "JOB.yaml"
+    )
+    for add in (run, plan):
+        add("--mode", "create|append|replace", "in place of the file's output.mode")
     (add := command("inspect", "summarise a committed output, and list its snapshots"))("output", "OUTPUT")
     add("--json", None, "print the manifest", action="store_true")
     add("--snapshot", "N", "by default, the newest", type=int)

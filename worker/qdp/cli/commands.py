@@ -8,7 +8,7 @@ from argparse import Namespace
 from qdp import machine
 from qdp.calls import whole_number
 from qdp.cli import streams, summaries, terminal
-from qdp.cli.flags import simulator_from, spec_from_flags, with_options
+from qdp.cli.flags import simulator_from, spec_from_flags, with_mode, with_options
 from qdp.errors import OutputError, counted, missing_extra, printable
 from qdp.format import describe
 from qdp.format.committed import MAX_MANIFEST_BYTES, REPAIR, Committed
@@ -27,11 +27,11 @@ def execute(arguments: Namespace) -> None:
     match arguments.command:
         case "run":
             for spec in load_jobs(arguments.job):
-                _run(spec, arguments)
+                _run(with_mode(spec, arguments.mode), arguments)
         case "encode":
             _run(spec_from_flags(arguments), arguments)
         case "plan":
-            terminal.table(summaries.of_job(load_job(arguments.job)))
+            terminal.table(summaries.of_job(with_mode(load_job(arguments.job), arguments.mode)))
         case "inspect":
             _inspect(Committed.require(open_store(arguments.output), arguments.snapshot), arguments.json)
         case "verify":

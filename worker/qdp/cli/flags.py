@@ -6,7 +6,7 @@ from typing import Any
 
 from qdp.errors import SpecError
 from qdp.spec.job import JobSpec
-from qdp.spec.job_file import read_documents
+from qdp.spec.job_file import AnySpec, read_documents
 from qdp.storage.partitions import KIND_PATTERNS
 
 
@@ -43,6 +43,12 @@ def spec_from_flags(flags: Namespace) -> JobSpec:
         },
     }
     return JobSpec.parse(document, snake_case=True)
+
+
+def with_mode(spec: AnySpec, mode: str | None) -> AnySpec:
+    if mode is None:
+        return spec
+    return spec.model_copy(update={"output": spec.output.parse(spec.output.document() | {"mode": mode})})
 
 
 def with_options(values: dict[str, Any], flag: str, options: list[str]) -> dict[str, Any]:

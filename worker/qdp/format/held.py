@@ -48,8 +48,9 @@ def new_files(output: Committed, listing: Listing) -> list[Entry]:
     others = [entry for entry in listing.files if not _is_same(held.get(entry.key), entry, listing)]
     if changed := [entry.key for entry in others if entry.key in held and held[entry.key].rows]:
         raise OutputError(
-            printable(f"{output.store.uri} holds the rows of {abridge(changed)}, modified since. ")
-            + f"New rows go in new files. Restore what was there, {OR_REPLACE}"
+            printable(f"{output.store.uri} was made from {abridge(changed)}, modified since. ")
+            + f"New rows go in new files. Restore what was there, {OR_REPLACE} "
+            + "A replace keeps no row of a file that has gone."
         )
     return others
 

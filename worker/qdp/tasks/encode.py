@@ -11,7 +11,7 @@ from qdp.errors import InputError, OutputError, abridge, counted, printable
 from qdp.format import commit, describe, keys
 from qdp.format.change import CREATE, Change
 from qdp.format.committed import Committed
-from qdp.format.held import new_files
+from qdp.format.held import held_files, new_files
 from qdp.format.plan import Plan
 from qdp.format.receipt import Receipt
 from qdp.format.reuse import check_same_fit, fitted_source
@@ -88,7 +88,8 @@ class EncodeTask(OutputTask[Plan]):
     def _change_for_input(self, output: Committed) -> Change | None:
         try:
             listing, mode = self.listing, self._given.output.mode
-        except NoInputError:  # A whole output stands although its input has expired since.
+        except NoInputError as error:  # A whole output stands although its input has expired since.
+            log.warning("The output stays as it is, since there is no input to compare it with. %s", error)
             return None
         if mode != "append" and not output.manifest.input_lists:
             is_touched = listing.digest != output.manifest.inputs_digest
@@ -97,10 +98,15 @@ class EncodeTask(OutputTask[Plan]):
         if mode == "replace":  # Appended rows have the first fit and their own order, unlike a fresh run's.
             return Change("replace", output)
         change = Change("append", output, new_files(output, listing))
-        self._appending = self._plan_append(change) if change.files else None
-        if self._appending and mode == "create":
-            raise output.other_input(f"{abridge(file.path for file in self._appending.files)} added")
-        return change if self._appending else None
+        if not change.files:
+            return None
+        if mode == "append":
+            self._appending = self._plan_append(change)
+            return change if self._appending else None
+        with contextlib.suppress(InputError):
+            if not self._plan_append(change):  # The new files have no rows.
+                return None
+        raise output.other_input(f"{abridge(file.key for file in change.files)} added")
 
     def _plan_append(self, change: Change) -> Plan | None:
         assert change.base
@@ -150,6 +156,9 @@ class EncodeTask(OutputTask[Plan]):
             return self.new_plan(change)
         if self.listing.ignored:
             log.warning("Not named as data files, so not read: %s", abridge(self.listing.ignored))
+        with contextlib.suppress(OutputError):  # What is damaged is about to be replaced.
+            if warning := _about_gone_files(change, self._given, self.listing):
+                log.warning("%s", warning)
         plan = self.new_plan(change) if change.kind == "append" else self._plan_whole(change)
         log.info("Features: %s", describe.features(plan))
         if plan.circuit:
@@ -176,6 +185,24 @@ class EncodeTask(OutputTask[Plan]):
 
     def work(self, plan: Plan) -> Work[Receipt]:
         return partial(_encode_shard, Transform(plan.preprocess or ()))
+
+
+def _about_gone_files(change: Change, spec: JobSpec, listing: Listing) -> str:
+    """A replace drops their rows, and an append doubles them if the files were only renamed."""
+    if not change.base or change.base.manifest.spec["input"].get("uri") != spec.identity()["input"]["uri"]:
+        return ""
+    present = {entry.key for entry in listing.found}
+    gone = [file for file in held_files(change.base) if file.rows and file.path not in present]
+    if gone and change.kind == "replace":
+        return (
+            f"The rows of {abridge(file.path for file in gone)}, gone from the input, will not be in the new "
+            f"snapshot. They stay in snapshot {change.base.number} until that is freed."
+        )
+    versions = {(file.bytes, file.version) for file in gone}
+    twins = abridge(entry.key for entry in change.files if (entry.size, entry.version) in versions)
+    return (
+        twins and f"Rows may now be there twice, since a file that has gone seems to be renamed to {twins}."
+    )
 
 
 def _encode_shard(transform: Transform, workspace: RowsWorkspace, ticket: ReadTicket) -> Receipt:
