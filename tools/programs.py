@@ -22,6 +22,7 @@ PACKAGES = {
     "coredns": "coredns=1.8.4",
     "helm": "kubernetes-helm=4.2.0",
     "lua": "lua=5.4",
+    "prometheus": "prometheus=2.34.0",
     "go": "go-nocgo=1.26.3",
 }
 KUBERAY = f"github.com/ray-project/kuberay/ray-operator@v{os.environ.get('QDP_KUBERAY') or '1.8.0'}"

@@ -50,12 +50,12 @@ class Reconciler:
                 if error.status != 403:
                     raise
                 self.access.warn(key.namespace, plural)
-                self._forget(key)
+                self.forget(key)
                 # The job may outlast the refusal, and no event would tell of it then.
                 return self._settings.poll_seconds
             refusal, since = self._refusals.get(key, (None, 0))
             if not job or "deletionTimestamp" in job["metadata"]:  # Its children go by owner reference.
-                self._forget(key)
+                self.forget(key)
                 return None
             world = observe(job, self._kube, self._probes, self._producers, self._settings)
             pods = world.pods + self.disruptions.lost_pods(key)
@@ -76,7 +76,7 @@ class Reconciler:
                 return 0
             return RESYNC_SECONDS if decision.wake is None else min(decision.wake, RESYNC_SECONDS)
 
-    def _forget(self, key: Key) -> None:
+    def forget(self, key: Key) -> None:
         self._probes.forget(key)
         self._outputs.forget(key)
         self.disruptions.forget(key)
