@@ -33,6 +33,7 @@ class Metrics(Collector):
         Gauge("qdp_queue_depth", "Jobs that are due to be reconciled.", registry=registry).set_function(
             queue_depth
         )
+        self.active = Gauge("qdp_operator_active", "1 in the replica that does the work.", registry=registry)
         ProcessCollector(registry=registry)
         registry.register(self)
 
