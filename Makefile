@@ -16,7 +16,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors test-gpu test-released test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
+.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
 .PHONY: images push kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
@@ -50,6 +50,9 @@ IN_SANDBOX := $(BIN)/python -m tests.rig.sandbox $(BIN)/pytest --timeout=1500
 
 test-released: $(VENV)/.dev
 	$(BIN)/pytest tests/e2e/test_released.py $(ARGS)
+
+test-gitops: $(VENV)/.dev
+	$(BIN)/pytest tests/gitops $(ARGS)
 
 test-faults: $(VENV)/.dev
 	QDP_SCHEDULES=1000 $(BIN)/pytest tests/faults $(ARGS)

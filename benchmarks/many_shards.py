@@ -49,7 +49,7 @@ class HollowActor:
             worker=WorkerInfo(
                 host="h" * 40, pid=1, device="cpu (1 thread)", node="n" * 56, address="10.0.0.1"
             ),
-            software=Software(version="0.1.0", commit="c" * 40),
+            software=Software(version="0.2.0", commit="c" * 40),
             timings={"read": 0.1, "encode": 0.2, "write": 0.3},
         )
 
