@@ -15,7 +15,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ include "qdp.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge (include "qdp.labels" . | fromYaml) (.Values.serviceMonitor.labels | default dict) | toYaml | nindent 4 }}
+  labels: {{- include "qdp.labelsWith" (list . .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels: {{- include "qdp.selector" . | nindent 6 }}

@@ -1,3 +1,4 @@
+{{- if include "qdp.makesUserRoles" . -}}
 # No user may write a status: Succeeded is the operator's word that it read a manifest.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,3 +22,4 @@ rules:
   - apiGroups: [qdp-encode.dev]
     resources: [qdpencodejobs, qdpencodejobs/status, qdpkerneljobs, qdpkerneljobs/status]
     verbs: [get, list, watch]
+{{- end }}
