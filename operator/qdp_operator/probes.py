@@ -32,8 +32,15 @@ class _Probe:
 
 
 class Probes:
-    def __init__(self, reader: StoreReader, poll_seconds: float, notify: Callable[[JobRef], None]) -> None:
-        self._reader, self._poll, self._notify = reader, poll_seconds, notify
+    def __init__(
+        self,
+        reader: StoreReader,
+        poll_seconds: float,
+        notify: Callable[[JobRef], None],
+        record: Callable[[StoreView, float], None],
+    ) -> None:
+        """`record` is given each answer, and the seconds that it took."""
+        self._reader, self._poll, self._notify, self._record = reader, poll_seconds, notify, record
         self._lock = threading.Lock()
         self._probes: dict[Key, _Probe] = {}
         self._waiting: defaultdict[object, deque[_Probe]] = defaultdict(deque)
@@ -70,12 +77,14 @@ class Probes:
 
     def _serve(self, store: object) -> None:
         while probe := self._next(store):
+            start = time.monotonic()
             try:
                 answer = self._reader.read(probe.job, probe.spec, probe.question)
             except Exception as error:  # The API server failed us. The next poll asks again.
                 log.warning("Cannot read the Secret: %s", error, extra=probe.job.key.log_fields)
                 probe.busy = False
                 continue
+            self._record(answer, time.monotonic() - start)
             with self._lock:
                 changed = not probe.answer or replace(probe.answer, time=answer.time) != answer
                 probe.answer, probe.answered, probe.busy = answer, time.monotonic(), False

@@ -34,6 +34,7 @@ class Reconciler:
             StoreReader(kube, settings),
             settings.poll_seconds,
             lambda job: self.queue.add(job.key),
+            self.metrics.record_read,
         )
         self._producers = Producers(kube)
         self._outputs = SharedOutputs(kube, self.queue.add)
@@ -67,7 +68,7 @@ class Reconciler:
                 if error.status in (404, 409):  # The job changed while we looked.
                     return 0.1
                 raise
-            self.metrics.statuses[key] = decision.status
+            self.metrics.record_job(world, decision.status)
             if not refused:
                 self._refusals.pop(key, None)
             # A webhook may word each refusal anew. Showing them all would loop, as a status write wakes us.
@@ -81,4 +82,4 @@ class Reconciler:
         self._outputs.forget(key)
         self.disruptions.forget(key)
         self._refusals.pop(key, None)
-        self.metrics.statuses.pop(key, None)
+        self.metrics.forget(key)
