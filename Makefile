@@ -16,8 +16,8 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image node-images
-.PHONY: images push kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
+.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image test-upgrade
+.PHONY: node-images images push release kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
 demo: $(VENV)/.demo
@@ -80,6 +80,10 @@ test-cuda-image: node-images
 	$(BIN)/python -m tests.rig.images worker-cuda12
 	$(IN_SANDBOX) tests/e2e/test_cuda_image.py $(ARGS)
 
+test-upgrade: node-images
+	$(BIN)/python -m tests.rig.images first-operator first-worker-cpu
+	$(IN_SANDBOX) tests/e2e/test_upgrade.py $(ARGS)
+
 # The platform that the images are for, such as linux/amd64 or linux/arm64. By default it is this machine's.
 PLATFORM ?=
 COMMA := ,
@@ -98,6 +102,14 @@ images:
 push:
 	$(if $(REGISTRY),,$(error Name your registry: make push REGISTRY=registry.example.com/team))
 	$(foreach name,worker worker-cpu operator,$(DOCKER) push $(REGISTRY)/qdp-$(name):$(TAG) &&) true
+
+# It pushes nothing. The packages come last, so that no chart names an image that failed to build.
+release: $(VENV)/.demo
+	$(if $(REGISTRY),,$(error Name your registry: make release REGISTRY=registry.example.com/team))
+	$(BIN)/uv pip install --quiet --python $(VENV) -c requirements/dev.txt hatchling py-rattler
+	$(BIN)/python -m tools.release check '$(REGISTRY)' '$(TAG)'
+	$(MAKE) images
+	$(BIN)/python -m tools.release package '$(REGISTRY)' '$(TAG)'
 
 kind: $(VENV)/.demo
 	$(BIN)/uv pip install --quiet --python $(VENV) -c requirements/dev.txt py-rattler
