@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import qdp
+from tests.rig.images import unpack_first_release
 from tests.rig.jobs import (
     ROOT,
     cli,
@@ -28,8 +28,7 @@ from tests.rig.jobs import (
 def first_release(tmp_path_factory):
     """The environment in which `qdp` is that of commit 400f920."""
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", "400f920", "worker"], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    unpack_first_release(folder, "worker")
     environment = {"PYTHONPATH": os.fspath(folder / "worker")}
     assert "--measure" not in cli("encode", "--help", env=environment).stdout
     return environment

@@ -7,6 +7,8 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from qdp import software
 from tests.rig.jobs import ROOT
@@ -21,6 +23,8 @@ OURS = {
     "worker-cuda12": ("Dockerfile.worker",),
     "operator": ("Dockerfile.operator",),
 }
+#: Version 0.1.0. With `first-` before its name, one of our images is built from this commit.
+FIRST_RELEASE = "400f9201d54a8e6f0c1ab1a90dc24263dd95e663"
 
 
 def tag(name):
@@ -79,17 +83,24 @@ def build_around(name, binary, base, place, *command):
     build(name, context / "Dockerfile", context)
 
 
+def unpack_first_release(folder, *paths):
+    """It needs the project's history."""
+    files = subprocess.check_output(["git", "archive", FIRST_RELEASE, *paths], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=files, check=True)
+
+
+def build_ours(name, source, commit):
+    dockerfile, *arguments = OURS[name.removeprefix("first-")]
+    build(name, source / dockerfile, source, f"BASE_IMAGE={tag('base')}", f"COMMIT={commit}", *arguments)
+
+
 def make(name):
     if name in OURS:
-        dockerfile, *arguments = OURS[name]
-        build(
-            name,
-            ROOT / dockerfile,
-            ROOT,
-            f"BASE_IMAGE={tag('base')}",
-            f"COMMIT={software.commit() or ''}",
-            *arguments,
-        )
+        build_ours(name, ROOT, software.commit() or "")
+    elif name.startswith("first-"):
+        with tempfile.TemporaryDirectory() as source:
+            unpack_first_release(source)
+            build_ours(name, Path(source), FIRST_RELEASE)
     elif name == "minio":
         build_around(name, program("minio"), tag("base"), "/usr/bin/minio")
     elif name == "pause":
