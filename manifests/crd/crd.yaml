@@ -122,11 +122,50 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                         description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, labelled qdp-encode.dev/storage=true.
+                      secretKeys:
+                        description: The names of the Secret's keys, where they are not AWS's.
+                        properties:
+                          accessKeyId:
+                            description: The key that holds the access key ID. By default, AWS_ACCESS_KEY_ID.
+                            maxLength: 253
+                            pattern: ^[-A-Za-z0-9_.]+$
+                            type: string
+                          secretAccessKey:
+                            description: The key that holds the secret access key. By default, AWS_SECRET_ACCESS_KEY.
+                            maxLength: 253
+                            pattern: ^[-A-Za-z0-9_.]+$
+                            type: string
+                          sessionToken:
+                            description: The key that holds a session token, if there is one. By default, AWS_SESSION_TOKEN.
+                            maxLength: 253
+                            pattern: ^[-A-Za-z0-9_.]+$
+                            type: string
+                        type: object
+                      caConfigMap:
+                        description: The certificate authorities that the pods and the operator trust for this store,
+                          in place of the public ones.
+                        properties:
+                          name:
+                            description: A ConfigMap in the job's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          key:
+                            description: Its key that holds the certificates, as PEM. By default, ca.crt.
+                            maxLength: 253
+                            pattern: ^[-A-Za-z0-9_.]+$
+                            type: string
+                        required:
+                        - name
+                        type: object
                       anonymous:
                         description: Read a public bucket with no credentials.
                         type: boolean
                     type: object
                     x-kubernetes-validations:
+                    - rule: '!has(self.secretKeys) || has(self.secretName)'
+                      message: needs a secretName
+                      fieldPath: .secretKeys
                     - rule: '!has(self.anonymous) || !self.anonymous || !has(self.secretName)'
                       message: an anonymous input takes no secretName
                       fieldPath: .anonymous
@@ -662,7 +701,47 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                     description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, labelled qdp-encode.dev/storage=true.
+                  secretKeys:
+                    description: The names of the Secret's keys, where they are not AWS's.
+                    properties:
+                      accessKeyId:
+                        description: The key that holds the access key ID. By default, AWS_ACCESS_KEY_ID.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                      secretAccessKey:
+                        description: The key that holds the secret access key. By default, AWS_SECRET_ACCESS_KEY.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                      sessionToken:
+                        description: The key that holds a session token, if there is one. By default, AWS_SESSION_TOKEN.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                    type: object
+                  caConfigMap:
+                    description: The certificate authorities that the pods and the operator trust for this store,
+                      in place of the public ones.
+                    properties:
+                      name:
+                        description: A ConfigMap in the job's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      key:
+                        description: Its key that holds the certificates, as PEM. By default, ca.crt.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                    required:
+                    - name
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - rule: '!has(self.secretKeys) || has(self.secretName)'
+                  message: needs a secretName
+                  fieldPath: .secretKeys
               shardRetries:
                 description: How often a shard is tried again when its worker is lost or the store is down. The
                   waits double from 1 s.
@@ -705,10 +784,10 @@ spec:
                             x-kubernetes-int-or-string: true
                       type: object
                       x-kubernetes-validations:
-                      - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu''))'
                         message: ask for GPUs with a worker group's gpus. The head takes none
                         fieldPath: .requests
-                      - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu''))'
                         message: ask for GPUs with a worker group's gpus. The head takes none
                         fieldPath: .limits
                       - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
@@ -792,6 +871,10 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                    podTemplate:
+                      description: A template for these pods alone, merged over spec.podTemplate.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: The group's name, unique within the job.
                       maxLength: 20
@@ -835,8 +918,9 @@ spec:
                   - rule: '!has(self.minReplicas) || self.minReplicas <= (has(self.replicas) ? self.replicas : 1)'
                     message: cannot be more than replicas
                     fieldPath: .minReplicas
-                  - rule: (has(self.gpus) && self.gpus > 0) || !(has(self.acceleratorType) || (has(self.device)
-                      && self.device == 'cuda'))
+                  - rule: (has(self.gpus) && self.gpus > 0) || (has(self.resources) && has(self.resources.limits)
+                      && self.resources.limits.exists(name, name.startsWith('nvidia.com/mig-'))) || !(has(self.acceleratorType)
+                      || (has(self.device) && self.device == 'cuda'))
                     message: 'device: cuda and acceleratorType need 1 or more gpus'
                     fieldPath: .gpus
                 maxItems: 16
@@ -867,10 +951,10 @@ spec:
                           x-kubernetes-int-or-string: true
                     type: object
                     x-kubernetes-validations:
-                    - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                    - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu''))'
                       message: ask for GPUs with a worker group's gpus. The head takes none
                       fieldPath: .requests
-                    - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                    - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu''))'
                       message: ask for GPUs with a worker group's gpus. The head takes none
                       fieldPath: .limits
                     - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
@@ -954,7 +1038,22 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  podTemplate:
+                    description: A template for these pods alone, merged over spec.podTemplate.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - rule: '!(has(self.resources) && has(self.resources.requests) && self.resources.requests.exists(name,
+                    name.startsWith(''nvidia.com/mig-''))) && !(has(self.resources) && has(self.resources.limits)
+                    && self.resources.limits.exists(name, name.startsWith(''nvidia.com/mig-'')))'
+                  message: ask for GPUs with a worker group's gpus. The head takes none
+                  fieldPath: .resources
+              podTemplate:
+                description: A template for all the job's pods, as in a Deployment. The container called main is
+                  the job's own.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               image:
                 maxLength: 512
                 pattern: ^[^\s]+$
@@ -1637,7 +1736,47 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                     description: A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, labelled qdp-encode.dev/storage=true.
+                  secretKeys:
+                    description: The names of the Secret's keys, where they are not AWS's.
+                    properties:
+                      accessKeyId:
+                        description: The key that holds the access key ID. By default, AWS_ACCESS_KEY_ID.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                      secretAccessKey:
+                        description: The key that holds the secret access key. By default, AWS_SECRET_ACCESS_KEY.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                      sessionToken:
+                        description: The key that holds a session token, if there is one. By default, AWS_SESSION_TOKEN.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                    type: object
+                  caConfigMap:
+                    description: The certificate authorities that the pods and the operator trust for this store,
+                      in place of the public ones.
+                    properties:
+                      name:
+                        description: A ConfigMap in the job's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      key:
+                        description: Its key that holds the certificates, as PEM. By default, ca.crt.
+                        maxLength: 253
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                    required:
+                    - name
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - rule: '!has(self.secretKeys) || has(self.secretName)'
+                  message: needs a secretName
+                  fieldPath: .secretKeys
               shardRetries:
                 description: How often a shard is tried again when its worker is lost or the store is down. The
                   waits double from 1 s.
@@ -1680,10 +1819,10 @@ spec:
                             x-kubernetes-int-or-string: true
                       type: object
                       x-kubernetes-validations:
-                      - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu''))'
                         message: ask for GPUs with a worker group's gpus. The head takes none
                         fieldPath: .requests
-                      - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                      - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu''))'
                         message: ask for GPUs with a worker group's gpus. The head takes none
                         fieldPath: .limits
                       - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
@@ -1767,6 +1906,10 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                    podTemplate:
+                      description: A template for these pods alone, merged over spec.podTemplate.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     name:
                       description: The group's name, unique within the job.
                       maxLength: 20
@@ -1810,8 +1953,9 @@ spec:
                   - rule: '!has(self.minReplicas) || self.minReplicas <= (has(self.replicas) ? self.replicas : 1)'
                     message: cannot be more than replicas
                     fieldPath: .minReplicas
-                  - rule: (has(self.gpus) && self.gpus > 0) || !(has(self.acceleratorType) || (has(self.device)
-                      && self.device == 'cuda'))
+                  - rule: (has(self.gpus) && self.gpus > 0) || (has(self.resources) && has(self.resources.limits)
+                      && self.resources.limits.exists(name, name.startsWith('nvidia.com/mig-'))) || !(has(self.acceleratorType)
+                      || (has(self.device) && self.device == 'cuda'))
                     message: 'device: cuda and acceleratorType need 1 or more gpus'
                     fieldPath: .gpus
                 maxItems: 16
@@ -1842,10 +1986,10 @@ spec:
                           x-kubernetes-int-or-string: true
                     type: object
                     x-kubernetes-validations:
-                    - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                    - rule: '!has(self.requests) || self.requests.all(name, !name.endsWith(''gpu''))'
                       message: ask for GPUs with a worker group's gpus. The head takes none
                       fieldPath: .requests
-                    - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu'') && !name.startsWith(''nvidia.com/mig-''))'
+                    - rule: '!has(self.limits) || self.limits.all(name, !name.endsWith(''gpu''))'
                       message: ask for GPUs with a worker group's gpus. The head takes none
                       fieldPath: .limits
                     - rule: '!has(self.requests) || !has(self.limits) || self.requests.all(name, !(name in self.limits)
@@ -1929,7 +2073,22 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                  podTemplate:
+                    description: A template for these pods alone, merged over spec.podTemplate.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - rule: '!(has(self.resources) && has(self.resources.requests) && self.resources.requests.exists(name,
+                    name.startsWith(''nvidia.com/mig-''))) && !(has(self.resources) && has(self.resources.limits)
+                    && self.resources.limits.exists(name, name.startsWith(''nvidia.com/mig-'')))'
+                  message: ask for GPUs with a worker group's gpus. The head takes none
+                  fieldPath: .resources
+              podTemplate:
+                description: A template for all the job's pods, as in a Deployment. The container called main is
+                  the job's own.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               image:
                 maxLength: 512
                 pattern: ^[^\s]+$

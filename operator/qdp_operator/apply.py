@@ -32,7 +32,8 @@ def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble 
     assert status.image
     if trouble := _create(kube, "networkpolicies", render.network_policy(ref, world.settings), ref.uid):
         return trouble
-    child = render.ray_job(ref, world.spec, status.attempt, status.image, world.settings)
+    labels = job["metadata"].get("labels")
+    child = render.ray_job(ref, world.spec, status.attempt, status.image, world.settings, labels)
     return _create(kube, "rayjobs", child, ref.uid)
 
 

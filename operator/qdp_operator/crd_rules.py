@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from qdp.spec import handover
 from qdp.spec.encoding import OPTIONS
 from qdp.spec.methods import ALL_METHODS, MAX_QUBITS, METHODS
+from qdp.spec.pods import MIG_PREFIX
 from qdp.spec.preprocess import STEP_OPTIONS
 from qdp.spec.run import KUEUE_POD_SETS, MAX_QUEUED_GROUPS
 from qdp.spec.schedule import SCHEDULE_FORM, SCHEDULE_PATTERN
@@ -22,12 +23,14 @@ def by_model() -> dict[str, list[Schema]]:
         "KernelJobSpec": [*_kernel_job_rules(), *_run_rules()],
         "Kernel": _kernel_rules(),
         "Input": [_uri_rule("uri")],
+        "Storage": [_secret_keys_rule()],
         "InputStorage": [
+            _secret_keys_rule(),
             _rule(
                 "anonymous",
                 "!has(self.anonymous) || !self.anonymous || !has(self.secretName)",
                 "an anonymous input takes no secretName",
-            )
+            ),
         ],
         "Preprocess": [
             _uri_rule("from"),
@@ -66,6 +69,13 @@ def by_model() -> dict[str, list[Schema]]:
             ),
         ],
         "Resources": _resource_rules(),
+        "Pod": [
+            _rule(
+                "resources",
+                f"!({_has_slice('requests')}) && !({_has_slice('limits')})",
+                "ask for GPUs with a worker group's gpus. The head takes none",
+            )
+        ],
         "WorkerGroup": [
             _rule(
                 "minReplicas",
@@ -74,7 +84,7 @@ def by_model() -> dict[str, list[Schema]]:
             ),
             _rule(
                 "gpus",
-                "(has(self.gpus) && self.gpus > 0)"
+                f"(has(self.gpus) && self.gpus > 0) || ({_has_slice('limits')})"
                 " || !(has(self.acceleratorType) || (has(self.device) && self.device == 'cuda'))",
                 "device: cuda and acceleratorType need 1 or more gpus",
             ),
@@ -84,6 +94,15 @@ def by_model() -> dict[str, list[Schema]]:
 
 def _rule(field: str, rule: str, message: str) -> Schema:
     return {"rule": rule, "message": message, "fieldPath": f".{field}"}
+
+
+def _secret_keys_rule() -> Schema:
+    return _rule("secretKeys", "!has(self.secretKeys) || has(self.secretName)", "needs a secretName")
+
+
+def _has_slice(part: str) -> str:
+    at = f"self.resources.{part}"
+    return f"has(self.resources) && has({at}) && {at}.exists(name, name.startsWith('{MIG_PREFIX}'))"
 
 
 def _queue_rule(rule: str, message: str) -> Schema:
@@ -121,8 +140,7 @@ def _resource_rules() -> list[Schema]:
         *(
             _rule(
                 part,
-                f"!has(self.{part}) || self.{part}.all(name, !name.endsWith('gpu')"
-                " && !name.startsWith('nvidia.com/mig-'))",
+                f"!has(self.{part}) || self.{part}.all(name, !name.endsWith('gpu'))",
                 "ask for GPUs with a worker group's gpus. The head takes none",
             )
             for part in ("requests", "limits")

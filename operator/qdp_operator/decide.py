@@ -86,13 +86,20 @@ def _warning(world: World) -> str | None:
 
 def _stage(world: World) -> Literal["check", "watch", "finish"] | None:
     status, ray_job = world.status, world.current
-    if status.is_final or world.is_suspended or _awaits_earlier_spec(world):
+    if status.is_final or world.is_suspended or _denial(world) or _awaits_earlier_spec(world):
         return None
     if _is_overdue(world) or (status.ray_job and endings.ending_of(world)):
         return "finish"
     if not status.ray_job:
         return "check"
     return "watch" if ray_job and ray_job.state == "Running" and not ray_job.suspended else None
+
+
+def _denial(world: World) -> str | None:
+    """The policy decides whether a RayJob may be created. One that exists is left to finish."""
+    if isinstance(world.spec, str) or world.current or world.status.ray_job_uid:
+        return None
+    return world.settings.policy.denial(world.job.namespace, world.spec, world.settings.image)
 
 
 def _awaits_earlier_spec(world: World) -> bool:
@@ -109,6 +116,8 @@ def _next_status(world: World) -> Status:
     if spec.suspend:
         message = "Finished shards are kept. Set spec.suspend to false to resume."
         return status.without_attempt().but(start_time=None).saying("Suspended", Reason.SUSPENDED, message)
+    if denial := _denial(world):
+        return _wait_without_pods(status, Trouble(Reason.POLICY_DENIED, denial))
     if _awaits_earlier_spec(world):
         return _draining(status)
     if ray_job := world.current:

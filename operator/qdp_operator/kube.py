@@ -1,15 +1,24 @@
 """The few calls that the operator makes to the API server. Objects are plain JSON."""
 
 import json
+import logging
+import secrets
+import socket
 from collections.abc import Callable, Container
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
 import urllib3
 from kubernetes import client, config
+from kubernetes.leaderelection.electionconfig import Config
+from kubernetes.leaderelection.leaderelection import LeaderElection
+from kubernetes.leaderelection.resourcelock.leaselock import LeaseLock
 
 from qdp.errors import QdpError
 from qdp.spec.job import API_VERSION, GROUP, VERSION
 from qdp_operator.kinds import KINDS, Kind
+
+log = logging.getLogger(__name__)
 
 Object: TypeAlias = dict[str, Any]
 
@@ -42,6 +51,7 @@ class Kube:
         configuration.connection_pool_maxsize = 64
         api = client.ApiClient(configuration)
         self._core, self._groups = client.CoreV1Api(api), client.CustomObjectsApi(api)
+        self._leases = client.CoordinationV1Api(api)
 
     def installed_kinds(self) -> list[Kind]:
         resources = _call(self._groups.get_api_resources, GROUP, VERSION, allow=[404]).get("resources", ())
@@ -58,6 +68,22 @@ class Kube:
 
     def secret(self, namespace: str, name: str) -> Object | None:
         return _call(self._core.read_namespaced_secret, name, namespace, allow=[404]) or None
+
+    def config_map(self, namespace: str, name: str) -> Object | None:
+        return _call(self._core.read_namespaced_config_map, name, namespace, allow=[404]) or None
+
+    def namespaces(self, selector: str) -> frozenset[str]:
+        found = _call(self._core.list_namespace, label_selector=selector, resource_version="0")["items"]
+        return frozenset(namespace["metadata"]["name"] for namespace in found)
+
+    def contend(self, namespace: str, name: str, on_change: Callable[[bool], None]) -> NoReturn:
+        """Compete for a Lease for ever, and say each time that it is won or lost."""
+        lock = LeaseLock(name, namespace, f"{socket.gethostname()}_{secrets.token_hex(4)}")
+        lock.api_instance = _Leases(self._leases)
+        timing = {"lease_duration": 15, "renew_deadline": 10, "retry_period": 2}  # Kubernetes' own.
+        won, lost = partial(on_change, True), partial(on_change, False)
+        while True:
+            LeaderElection(Config(lock, **timing, onstarted_leading=won, onstopped_leading=lost)).run()
 
     def pods(self, namespace: str, selector: str, *, cached: bool) -> list[Object]:
         """The API server's cache may lag a little, and spares it a scan of the namespace in etcd."""
@@ -86,6 +112,28 @@ class Kube:
         options = {"propagationPolicy": "Foreground", "preconditions": {"uid": uid}}
         delete = self._groups.delete_namespaced_custom_object
         _call(delete, *_at(plural, namespace), name, body=options, allow=[404, 409])
+
+
+class _Leases:
+    """For the election, which sets no timeout, dies of a broken connection, and keeps quiet about missing rights."""
+
+    def __init__(self, api: Any) -> None:
+        self._api = api
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def call(*arguments: object, **options: object) -> Any:
+            try:
+                return getattr(self._api, name)(*arguments, **options, _request_timeout=(1, 3))
+            except urllib3.exceptions.HTTPError as error:
+                raise client.ApiException(reason=str(error)) from None
+            except client.ApiException as error:
+                if error.status == 403:
+                    log.warning(
+                        "This replica cannot become active: it may not get, create and update its Lease."
+                    )
+                raise
+
+        return call
 
 
 def _at(plural: str, namespace: str) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from qdp_operator.settings import Settings, parse_settings
 if TYPE_CHECKING:
     from qdp_operator.kube import Kube
     from qdp_operator.reconciler import Reconciler
+    from qdp_operator.scope import Scope
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +39,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         from qdp_operator.kube import Kube, KubeError
         from qdp_operator.reconciler import Reconciler
+        from qdp_operator.scope import Scope
     except ModuleNotFoundError as error:
         print(f"qdp-operator: {error}. Install qdp-encode with its `operator` extra.", file=sys.stderr)
         return 2
     kopf.configure(log_format=kopf.LogFormat.JSON)
-    for chatty in ("kopf.objects", "kopf.activities", "aiohttp.access", "botocore"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    _set_log_level(logging.getLevelNamesMapping()[settings.log_level.upper()])
     try:
         kube = Kube()
         if ENCODE not in (kinds := kube.installed_kinds()):
             raise KubeError(f"The {ENCODE.name} CRD is not installed. Run: kubectl apply -k manifests/crd")
         reconciler = Reconciler(kube, settings)
+        scope = Scope(kube, settings, reconciler.queue.add)
+        scope.start()
+        reconciler.metrics.active.set_function(lambda: scope.is_active)
         prometheus_client.start_http_server(settings.metrics_port, settings.bind, reconciler.metrics.registry)
     except (KubeError, OSError) as error:
         log.error("Cannot start: %s", error)
@@ -59,12 +63,24 @@ def main(argv: Sequence[str] | None = None) -> int:
             "namespace with the chart's kuberay.namespace or with --kuberay-namespace."
         )
     logging.getLogger(KOPF_WATCH_LOGGER).addFilter(reconciler.access)
-    reconciler.queue.start(reconciler.reconcile, _THREADS)
-    asyncio.run(_serve(kube, kinds, reconciler, settings))
+    reconciler.queue.start(
+        lambda key: (reconciler.reconcile if scope.holds(key) else reconciler.forget)(key), _THREADS
+    )
+    asyncio.run(_serve(kube, kinds, reconciler, scope, settings))
     return 0
 
 
-async def _serve(kube: "Kube", kinds: Sequence[Kind], reconciler: "Reconciler", settings: Settings) -> None:
+def _set_log_level(level: int) -> None:
+    """Libraries never log at debug, where they would show the Secrets that they carry."""
+    logging.getLogger().setLevel(max(level, logging.INFO))
+    logging.getLogger("qdp_operator").setLevel(level)
+    for chatty in ("kopf.objects", "kopf.activities", "aiohttp.access", "botocore", "leaderelection"):
+        logging.getLogger(chatty).setLevel(max(level, logging.WARNING))
+
+
+async def _serve(
+    kube: "Kube", kinds: Sequence[Kind], reconciler: "Reconciler", scope: "Scope", settings: Settings
+) -> None:
     """Kopf looks for resources only at its start, so it is started again when a CRD comes late, as in an upgrade."""
     if absent := [kind.name for kind in KINDS.values() if kind not in kinds]:
         log.warning(
@@ -72,10 +88,10 @@ async def _serve(kube: "Kube", kinds: Sequence[Kind], reconciler: "Reconciler", 
             " and ".join(absent),
         )
         arrival = asyncio.create_task(_all_kinds_installed(kube, settings.poll_seconds))
-        await _watch(kinds, reconciler, settings, until=arrival)
+        await _watch(kinds, reconciler, scope, settings, until=arrival)
         if not arrival.done() or arrival.cancelled():  # A signal stopped Kopf.
             return
-    await _watch(list(KINDS.values()), reconciler, settings)
+    await _watch(list(KINDS.values()), reconciler, scope, settings)
 
 
 async def _all_kinds_installed(kube: "Kube", poll_seconds: float) -> None:
@@ -92,6 +108,7 @@ async def _all_kinds_installed(kube: "Kube", poll_seconds: float) -> None:
 async def _watch(
     kinds: Sequence[Kind],
     reconciler: "Reconciler",
+    scope: "Scope",
     settings: Settings,
     until: asyncio.Task[None] | None = None,
 ) -> None:
@@ -116,8 +133,10 @@ async def _watch(
             raise kopf.PermanentError("The work queue is stuck.")
         return queue.depth()
 
-    async def job_changed(meta: kopf.Meta, resource: kopf.Resource, **_: Any) -> None:
-        queue.add(names.Key(meta["namespace"], meta["name"], str(resource.kind)))
+    async def job_changed(meta: kopf.Meta, resource: kopf.Resource, event: kopf.RawEvent, **_: Any) -> None:
+        key = names.Key(meta["namespace"], meta["name"], str(resource.kind))
+        scope.notice(key, exists=event["type"] != "DELETED")
+        queue.add(key)
 
     async def child_changed(meta: kopf.Meta, body: kopf.Body, resource: kopf.Resource, **_: Any) -> None:
         kind = meta.annotations.get(names.KIND_ANNOTATION, ENCODE.name)

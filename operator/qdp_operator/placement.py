@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from qdp.errors import SpecError
 from qdp.spec.handover import NODE_LABELS_VARIABLE
 from qdp.spec.input import Locality
-from qdp.spec.pods import Pod
 from qdp_operator.kube import Object
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -18,14 +17,14 @@ _KNOWN_IN_A_POD = {
 }
 
 
-def check_affinity(pod: Pod, field: str) -> None:
+def check_affinity(affinity: Object, field: str) -> None:
     """Affinity is passed on as it is written, so only the part that we add to needs a known shape."""
-    nodes = pod.affinity.get("nodeAffinity") or {}
+    nodes = affinity.get("nodeAffinity") or {}
     if not isinstance(nodes, dict) or not isinstance(nodes.get(_PREFERRED) or [], list):
         raise SpecError(f"{field}.nodeAffinity: expected a mapping, with a list as its {_PREFERRED}.")
 
 
-def prefer_near_nodes(pod_spec: Object, pod: Pod, locality: Sequence[Locality]) -> None:
+def prefer_near_nodes(pod_spec: Object, locality: Sequence[Locality]) -> None:
     """Add to a worker's affinity, and tell its actors where they have landed."""
     if not locality:
         return
@@ -40,12 +39,13 @@ def prefer_near_nodes(pod_spec: Object, pod: Pod, locality: Sequence[Locality]) 
         }
         for labels in dict.fromkeys(tuple(sorted(entry.node_labels.items())) for entry in locality)
     ]
-    nodes = pod.affinity.get("nodeAffinity") or {}
-    pod_spec["affinity"] = pod.affinity | {
+    affinity, selector = pod_spec.get("affinity", {}), pod_spec.get("nodeSelector", {})
+    nodes = affinity.get("nodeAffinity") or {}
+    pod_spec["affinity"] = affinity | {
         "nodeAffinity": nodes | {_PREFERRED: [*(nodes.get(_PREFERRED) or ()), *terms]}
     }
     found = {label: f"$({name})" for label, (name, _) in _KNOWN_IN_A_POD.items()}
-    selected = {key.replace("$", "$$"): value.replace("$", "$$") for key, value in pod.node_selector.items()}
+    selected = {key.replace("$", "$$"): value.replace("$", "$$") for key, value in selector.items()}
     pod_spec["containers"][0]["env"] += [
         *(
             {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}

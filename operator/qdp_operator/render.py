@@ -12,32 +12,20 @@ from qdp.spec.handover import Actors, Handover
 from qdp.spec.input import Locality
 from qdp.spec.job import API_VERSION, JobSpec
 from qdp.spec.job_file import AnySpec
+from qdp.spec.pod_template import MAIN
 from qdp.spec.pods import Pod, Resources, WorkerGroup
 from qdp.spec.quantity import parse_cores
-from qdp.spec.storage import INPUT_PREFIX
 from qdp.spec.uri import S3
 from qdp.storage.places import check_kernel_places, check_places
-from qdp_operator import names, placement
-from qdp_operator.kinds import can_read, input_storage, places
+from qdp_operator import names, placement, pods
+from qdp_operator.kinds import can_read, places
 from qdp_operator.kube import Object
 from qdp_operator.names import JobRef
 from qdp_operator.settings import Settings
-from qdp_operator.stores import SECRET_KEYS
+from qdp_operator.templates import CONFINED
+from qdp_operator.uses import QUEUE_PRIORITY_LABEL
 
 _DASHBOARD_PORT = 8265
-_CONTAINER_SECURITY = {
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "readOnlyRootFilesystem": True,
-}
-_ENVIRONMENT = {
-    "CUPY_CACHE_DIR": "/tmp/cupy",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-}
-#: Where NVIDIA's runtime is the node's default, a CUDA base image would otherwise see every GPU of the node.
-_NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
-_GPU = "nvidia.com/gpu"
 #: Asks Ray's agent about the node's raylet and GCS. KubeRay 1.5 would do so with wget, which the image lacks.
 #: Later versions have the kubelet ask at the pod's address, where the agent does not listen if Ray has been
 #: given another interface.
@@ -60,8 +48,12 @@ def check_runnable(spec: AnySpec) -> None:
         _check_handover_size(spec)
     else:
         check_kernel_places(spec)
-    for n, group in enumerate(spec.workers if _locality(spec) else ()):
-        placement.check_affinity(group, f"spec.workers[{n}].affinity")
+    if _locality(spec):
+        placement.check_affinity(spec.pod_template.spec.affinity.document(), "spec.podTemplate.spec.affinity")
+        for n, group in enumerate(spec.workers):
+            placement.check_affinity(group.affinity, f"spec.workers[{n}].affinity")
+            affinity = group.pod_template.spec.affinity.document()
+            placement.check_affinity(affinity, f"spec.workers[{n}].podTemplate.spec.affinity")
 
 
 def _check_handover_size(spec: JobSpec) -> None:
@@ -114,28 +106,40 @@ def _peer(source: str) -> Object:
     return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": source}}}
 
 
-def ray_job(job: JobRef, spec: AnySpec, attempt: int, image: str, settings: Settings) -> Object:
+def ray_job(
+    job: JobRef,
+    spec: AnySpec,
+    attempt: int,
+    image: str,
+    settings: Settings,
+    job_labels: Mapping[str, str] | None = None,
+) -> Object:
     name, autoscaled = job.ray_job(attempt), any(group.min_replicas is not None for group in spec.workers)
     given = {handover.VARIABLE: _handover(spec, job.run_id(attempt))}
     relay = {} if can_read(spec, spec.output.uri) else {handover.RELAY_VARIABLE: "1"}
+    passed_on = pods.labels_to_pass_on(job_labels or {})
 
-    def template(role: str, pod: Pod, resources: Object, environment: Mapping[str, str]) -> Object:
-        labels = pod.labels | {names.JOB_LABEL: job.uid, names.RAY_JOB_LABEL: name, names.ROLE_LABEL: role}
-        return {
-            "metadata": {"labels": labels, "annotations": pod.annotations | job.annotations},
-            "spec": _pod_spec(spec, pod, _container(spec, pod, role, image, resources, environment)),
+    def template(
+        role: str, pod: Pod, resources: Object, environment: Mapping[str, str], **fields: object
+    ) -> Object:
+        labels = {names.JOB_LABEL: job.uid, names.RAY_JOB_LABEL: name, names.ROLE_LABEL: role}
+        ours = {
+            "metadata": {"labels": labels, "annotations": job.annotations},
+            "spec": fields,
+            MAIN: {"name": role, "image": image, "resources": resources, "env": pods.variables(environment)},
         }
+        return pods.pod_template(spec, pod, passed_on, ours)
 
     head = template("head", spec.head, _sized(spec.head.resources, 1, 4), given)
-    # The autoscaler, beside the head, is the only container that talks to Kubernetes.
-    head["spec"]["automountServiceAccountToken"] = autoscaled
+    if autoscaled:  # The autoscaler, beside the head, talks to Kubernetes.
+        head["spec"]["automountServiceAccountToken"] = True
     submitter = template(
         "submitter",
         spec.head,
         {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
         given | relay,
+        restartPolicy="Never",
     )
-    submitter["spec"]["restartPolicy"] = "Never"
     submitter["spec"]["containers"][0]["command"] = list(handover.SUBMITTER_COMMAND)
     cluster: Object = {
         "rayVersion": settings.ray_version,
@@ -146,27 +150,26 @@ def ray_job(job: JobRef, spec: AnySpec, attempt: int, image: str, settings: Sett
             for group in _groups(spec)
         ],
     }
-    for group, rendered in zip(_groups(spec), cluster["workerGroupSpecs"], strict=True):
-        placement.prefer_near_nodes(rendered["template"]["spec"], group, _locality(spec))
+    for rendered in cluster["workerGroupSpecs"]:
+        placement.prefer_near_nodes(rendered["template"]["spec"], _locality(spec))
     for rendered in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         placement.bind_to_interface(rendered, spec.network_interface)
         rendered["template"]["spec"]["containers"][0] |= _probes()
     if autoscaled:
+        pull_policy = head["spec"]["containers"][0].get("imagePullPolicy")
         cluster |= {
             "enableInTreeAutoscaling": True,
             "autoscalerOptions": {
-                "securityContext": _CONTAINER_SECURITY,
-                "env": [{"name": variable, "value": value} for variable, value in _NO_GPUS.items()],
+                "securityContext": CONFINED | {"readOnlyRootFilesystem": True},
+                "env": pods.variables(pods.NO_GPUS),
+                **({"imagePullPolicy": pull_policy} if pull_policy else {}),
             },
         }
-    queue = {
-        "kueue.x-k8s.io/queue-name": spec.queue_name,
-        "kueue.x-k8s.io/priority-class": spec.queue_priority_class,
-    }
+    queue = {"kueue.x-k8s.io/queue-name": spec.queue_name, QUEUE_PRIORITY_LABEL: spec.queue_priority_class}
     return {
         "apiVersion": "ray.io/v1",
         "kind": "RayJob",
-        "metadata": _child(job, name, {label: value for label, value in queue.items() if value}),
+        "metadata": _child(job, name, passed_on | {label: value for label, value in queue.items() if value}),
         "spec": {
             "entrypoint": shlex.join(handover.DRIVER_COMMAND),
             "submissionMode": "K8sJobMode",
@@ -215,10 +218,10 @@ def _handover(spec: AnySpec, run_id: str | None) -> str:
     actors = [
         Actors(
             resource=_resource(group),
-            count=group.replicas * max(1, group.gpus),
-            device=group.device or ("cuda" if group.gpus else "cpu"),
-            cpus=_cores(group) / max(1, group.gpus),
-            gpus=min(1, group.gpus),
+            count=group.replicas * max(1, group.gpu_count),
+            device=group.device or ("cuda" if group.gpu_count else "cpu"),
+            cpus=_cores(group) / max(1, group.gpu_count),
+            gpus=min(1, group.gpu_count),
             accelerator_type=group.accelerator_type,
         )
         for group in _groups(spec)
@@ -237,7 +240,7 @@ def _resource(group: WorkerGroup) -> str:
 
 def _scaling(group: WorkerGroup) -> Object:
     least = group.replicas if group.min_replicas is None else group.min_replicas
-    resources = {_resource(group): max(1, group.gpus)}
+    resources = {_resource(group): max(1, group.gpu_count)}
     if group.accelerator_type and group.min_replicas is not None:
         # Ray finds the kind of GPU once a pod runs, but the autoscaler must know it before.
         resources[f"accelerator_type:{group.accelerator_type}"] = 1
@@ -246,7 +249,7 @@ def _scaling(group: WorkerGroup) -> Object:
         "replicas": least,
         "minReplicas": least,
         "maxReplicas": group.replicas,
-        "rayStartParams": _start_params(_cores(group), group.gpus, resources),
+        "rayStartParams": _start_params(_cores(group), group.gpu_count, resources),
     }
 
 
@@ -263,9 +266,9 @@ def _cores(group: WorkerGroup) -> int:
 
 
 def _worker_resources(group: WorkerGroup) -> Object:
-    resources = _sized(group.resources, 4 * group.gpus or 2, 8 * group.gpus or 4)
-    if group.gpus:
-        resources["limits"][_GPU] = group.gpus
+    resources = _sized(group.resources, 4 * group.gpu_count or 2, 8 * group.gpu_count or 4)
+    if group.gpus and not group.mig_slice:
+        resources["limits"][pods.GPU] = group.gpus
     return resources
 
 
@@ -274,68 +277,3 @@ def _sized(given: Resources, cores: int, gibibytes: int) -> Object:
     defaults = {"cpu": cores, "memory": f"{gibibytes}Gi"}
     defaults = {name: value for name, value in defaults.items() if name not in given.requests | given.limits}
     return {"requests": defaults | given.requests, "limits": defaults | given.limits}
-
-
-def _container(
-    spec: AnySpec, pod: Pod, name: str, image: str, resources: Object, ours: Mapping[str, str]
-) -> Object:
-    defaults = _ENVIRONMENT if _has_gpus(pod) else _ENVIRONMENT | _NO_GPUS
-    # Kubernetes expands $(NAME) in a value, and turns $$ into $.
-    values = {**defaults, **{v.name: v.value.replace("$", "$$") for v in pod.env}, **ours}
-    sources: dict[str, Object] = {variable: {"value": value} for variable, value in values.items()}
-    for prefix, storage in (("", spec.storage), (INPUT_PREFIX, input_storage(spec))):
-        if storage and storage.secret_name:
-            for key in SECRET_KEYS:
-                reference = {"name": storage.secret_name, "key": key, "optional": key == SECRET_KEYS[-1]}
-                sources[prefix + key] = {"valueFrom": {"secretKeyRef": reference}}
-    mounts = [
-        {"name": f"volume-{n}", "mountPath": v.mount_path, "readOnly": v.read_only}
-        for n, v in enumerate(spec.volumes)
-    ]
-    return {
-        "name": name,
-        "image": image,
-        "env": [{"name": variable, **source} for variable, source in sources.items()],
-        "resources": resources,
-        "securityContext": _CONTAINER_SECURITY,
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}, *mounts],
-    }
-
-
-def _has_gpus(pod: Pod) -> bool:
-    return isinstance(pod, WorkerGroup) and pod.gpus > 0
-
-
-def _tolerations(pod: Pod) -> list[Object]:
-    """GPU nodes are commonly tainted, and not every cluster adds the toleration to the pods that need them."""
-    given = [toleration.document() for toleration in pod.tolerations]
-    if _has_gpus(pod) and all(toleration.key != _GPU for toleration in pod.tolerations):
-        return [*given, {"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]
-    return given
-
-
-def _pod_spec(spec: AnySpec, pod: Pod, container: Object) -> Object:
-    placement = ("nodeSelector", "affinity", "runtimeClassName", "priorityClassName")
-    claims = [
-        {"name": f"volume-{n}", "persistentVolumeClaim": {"claimName": v.claim_name, "readOnly": v.read_only}}
-        for n, v in enumerate(spec.volumes)
-    ]
-    security: Object = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
-    if any(not volume.read_only for volume in spec.volumes):
-        security |= {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"}
-    optional = {
-        "tolerations": _tolerations(pod),
-        "serviceAccountName": spec.service_account_name,
-        "imagePullSecrets": [{"name": name} for name in spec.image_pull_secrets],
-    }
-    return {
-        "containers": [container],
-        "volumes": [{"name": "tmp", "emptyDir": {}}, *claims],
-        "securityContext": security,
-        "automountServiceAccountToken": False,
-        "enableServiceLinks": False,
-        # Ray drains for 30 s on SIGTERM, and would hold its GPUs that long.
-        "terminationGracePeriodSeconds": 10,
-        **{field: value for field, value in optional.items() if value},
-        **{field: value for field, value in pod.document().items() if field in placement},
-    }

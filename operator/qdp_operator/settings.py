@@ -4,10 +4,17 @@ import argparse
 import ipaddress
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
+import yaml
+
+from qdp.errors import SpecError
 from qdp.spec.storage import ENDPOINT_PATTERN
+from qdp_operator.policy import Policy
+
+_NAMESPACE = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,16 @@ class Settings:
     bind: str = "0.0.0.0"
     metrics_port: int = 8080
     health_port: int = 8081
+    namespace_selector: str | None = None
+    policy: Policy = field(default_factory=Policy)
+    use_proxy: bool = False
+    leader_lease: str | None = None
+    log_level: str = "info"
 
-    def allows(self, endpoint: str | None) -> bool:
-        """No endpoint means AWS S3."""
-        return endpoint is None or endpoint.rstrip("/") in [url.rstrip("/") for url in self.allowed_endpoints]
+    def allows(self, endpoint: str | None, namespace: str = "") -> bool:
+        """Whether the operator may read a store for the jobs of a namespace. No endpoint means AWS S3."""
+        listed = [*self.allowed_endpoints, *(self.policy.of(namespace).endpoints or ())]
+        return endpoint is None or endpoint.rstrip("/") in [url.rstrip("/") for url in listed]
 
 
 def parse_settings(argv: Sequence[str] | None = None) -> Settings:
@@ -40,7 +53,19 @@ def parse_settings(argv: Sequence[str] | None = None) -> Settings:
     add = parser.add_argument
     add("--image", required=True, help="the worker image of jobs that name none")
     many = partial(add, action="append")
-    many("--namespace", dest="namespaces", metavar="NAME", help="to watch; repeatable (default: all)")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where(
+        "--namespace",
+        action="append",
+        dest="namespaces",
+        metavar="NAME",
+        help="to watch; repeatable (default: all)",
+    )
+    where("--namespace-selector", metavar="SELECTOR", help="serve only the namespaces with these labels")
+    add("--policy-file", dest="policy", type=_policy, metavar="PATH", help="what jobs may use, as YAML")
+    add("--use-proxy", action="store_true", help="reach stores as HTTPS_PROXY, HTTP_PROXY and NO_PROXY say")
+    add("--leader-lease", type=_lease, metavar="NAMESPACE/NAME", help="act only while holding this Lease")
+    add("--log-level", choices=("debug", "info", "warning", "error"), help="(default: info)")
     stores = "a store besides AWS S3 that the operator may read; repeatable"
     many("--allow-endpoint", dest="allowed_endpoints", type=_endpoint, metavar="URL", help=stores)
     only = "let only the KubeRay in this namespace reach a job's dashboard"
@@ -72,8 +97,21 @@ def _endpoint(url: str) -> str:
     return url
 
 
+def _policy(path: str) -> Policy:
+    try:
+        return Policy.parse(yaml.safe_load(Path(path).read_bytes()))
+    except (OSError, yaml.YAMLError, SpecError) as error:
+        raise argparse.ArgumentTypeError(f"{path}: {error}") from None
+
+
+def _lease(text: str) -> str:
+    if not re.fullmatch(f"{_NAMESPACE}/[-a-z0-9.]+", text):
+        raise argparse.ArgumentTypeError("expected a namespace and a name, such as qdp-system/qdp-operator")
+    return text
+
+
 def _source(text: str) -> str:
-    if re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+    if re.fullmatch(_NAMESPACE, text):
         return text
     try:
         return str(ipaddress.ip_network(text, strict=False))

@@ -15,23 +15,25 @@ from qdp_operator.freshness import compare
 from qdp_operator.kinds import can_read, input_storage
 from qdp_operator.kube import Kube, KubeError
 from qdp_operator.names import JobRef
+from qdp_operator.objects import ObstacleError, names_objects
 from qdp_operator.relay import relayed_heartbeat
 from qdp_operator.settings import Settings
 from qdp_operator.status import Reason
-from qdp_operator.stores import JobStores, ObstacleError
+from qdp_operator.stores import JobStores
 from qdp_operator.world import Question, StoreView, Trouble
 
 
 def can_answer(spec: AnySpec, question: Question) -> bool:
     """Whether the operator has the means to learn anything."""
     if question.stage == "check":
-        return bool(spec.storage.secret_name) or _input_has_own_identity(spec)
+        return _has_identity(spec) or names_objects(spec)
     return can_read(spec, spec.output.uri) or bool(question.submitter)
 
 
-def _input_has_own_identity(spec: AnySpec) -> bool:
-    storage = input_storage(spec)
-    return storage is not None and bool(storage.secret_name or storage.anonymous)
+def _has_identity(spec: AnySpec) -> bool:
+    """Whether the job gives the operator a way into one of its stores."""
+    own = input_storage(spec)
+    return bool(spec.storage.secret_name or (own and (own.secret_name or own.anonymous)))
 
 
 class StoreReader:
@@ -65,6 +67,10 @@ class StoreReader:
 
 def _look(view: StoreView, job: JobRef, spec: AnySpec, question: Question, stores: JobStores) -> StoreView:
     open_store, output = stores.of_job(), None
+    if question.stage == "check":
+        stores.objects.check(spec)
+        if not _has_identity(spec):
+            return view
     if open_store and view.readable:
         store = open_store(spec.output.uri)
         if output := _of_this_job(Committed.find(store), spec):

@@ -52,6 +52,7 @@ class WorkQueue:
             try:
                 delay = work(key)
                 del self._failures[key]
+                log.debug("Looked at the job.", extra=key.log_fields | {"again_seconds": delay})
             except Exception:
                 delay = min(_MOST_BACKOFF_SECONDS, 0.5 * 2 ** min(10, self._failures[key]))
                 self._failures[key] += 1

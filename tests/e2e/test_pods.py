@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 import qdp
 from qdp import software
 from qdp.engines.cpu.shots import draw
+from qdp.spec.storage import KEY_VARIABLES
 from qdp.storage import open_store
-from qdp_operator.stores import SECRET_KEYS
 from tests.circuits import reference
 from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, X
 from tests.rig import images
@@ -200,7 +200,7 @@ def test_a_failed_job_is_cured_by_an_edit_and_then_appends_on_a_schedule(jobs):
 
 def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(jobs):
     """Its pods have keys that the operator knows nothing of, as with a cloud identity."""
-    identity = {"env": [{"name": key, "value": os.environ[key]} for key in SECRET_KEYS[:2]]}
+    identity = {"env": [{"name": key, "value": os.environ[key]} for key in KEY_VARIABLES[:2]]}
     storage = {"endpoint": "http://minio.minio:9000"}
     jobs.start("spot", X[:400], worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
     progress = eventually(

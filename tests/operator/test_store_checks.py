@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import qdp
 from qdp.spec.job import JobSpec
+from qdp.spec.storage import KEY_VARIABLES
 from qdp.storage import open_store
 from qdp_operator import store_reader, stores
 from qdp_operator.names import STORAGE_LABEL, JobRef
@@ -93,7 +94,7 @@ def test_an_input_with_its_own_store(namespace, start_operator, spec, proxy, min
         namespace.kubectl("label", "secret", "input", f"{STORAGE_LABEL}=true")
         submit("shared", endpoint=own.url)
         submit("wrong", endpoint=own.url, secretName="wrong")
-        ordinary = dict.fromkeys(stores.SECRET_KEYS, "keys")
+        ordinary = dict.fromkeys(KEY_VARIABLES, "keys")
         assert secrets_of("own") == [ordinary | {f"QDP_INPUT_{key}": "input" for key in ordinary}] * 3
         assert secrets_of("shared") == [ordinary] * 3
         namespace.reaches("wrong", "StoreUnavailable")

@@ -17,8 +17,8 @@ CREDENTIALS = {"AWS_ACCESS_KEY_ID": "qdp-tests", "AWS_SECRET_ACCESS_KEY": secret
 
 
 @contextlib.contextmanager
-def minio(folder, address="127.0.0.1", port=None):
-    """Yields its URL."""
+def minio(folder, address="127.0.0.1", port=None, authority=None):
+    """Yields its URL. With an Authority it speaks https, under a certificate that the authority signed."""
     free, console = free_ports(2)
     port = port or free
     command = [program("minio"), "server", folder / "data", "--quiet"]
@@ -30,10 +30,15 @@ def minio(folder, address="127.0.0.1", port=None):
         "MINIO_ROOT_USER": CREDENTIALS["AWS_ACCESS_KEY_ID"],
         "MINIO_ROOT_PASSWORD": CREDENTIALS["AWS_SECRET_ACCESS_KEY"],
     }
-    url = f"http://{address}:{port}"
+    url, trust = f"http{'s' * bool(authority)}://{address}:{port}", None
+    if authority:
+        authority.sign(address, folder / "certs/private.key", folder / "certs/public.crt")
+        command += ["--certs-dir", folder / "certs"]
+        trust = ssl.create_default_context(cafile=authority.certificate)
 
     def ready():
-        with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/minio/health/cluster", timeout=2):
+        health = f"{url}/minio/health/cluster"
+        with contextlib.suppress(OSError), urllib.request.urlopen(health, timeout=2, context=trust):
             return True
 
     with running(command, folder / "minio.log", env=environment):
@@ -41,14 +46,30 @@ def minio(folder, address="127.0.0.1", port=None):
         yield url
 
 
+class Authority:
+    """A private CA."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self._key, self.certificate = folder / "ca.key", folder / "ca.crt"
+        _certify(self._key, self.certificate, "/CN=qdp-tests-ca", "-addext", "keyUsage=keyCertSign")
+
+    def sign(self, address, key, certificate):
+        key.parent.mkdir(parents=True, exist_ok=True)
+        extensions = ["-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"]
+        _certify(key, certificate, "/CN=store", "-CA", self.certificate, "-CAkey", self._key, *extensions)
+
+
+def _certify(key, certificate, subject, *options):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    files = ["-subj", subject, "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *files, *options], check=True, capture_output=True)
+
+
 def self_signed(folder):
     """A server's context for 127.0.0.1, and the file that a client must trust."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=qdp-tests"
-    )
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    _certify(key, certificate, "/CN=qdp-tests", "-addext", "subjectAltName=IP:127.0.0.1")
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
     return context, certificate
 

@@ -11,5 +11,5 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

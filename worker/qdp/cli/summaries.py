@@ -22,7 +22,7 @@ def of_job(spec: AnySpec) -> dict[str, str]:
     from qdp.tasks.encode import EncodeTask
     from qdp.tasks.jobs import task_for
 
-    driver, has_gpus = Driver(task := task_for(spec)), any(group.gpus for group in spec.workers)
+    driver, has_gpus = Driver(task := task_for(spec)), any(group.gpu_count for group in spec.workers)
     if spec.output.mode != "create" and (output := driver.finished()):
         return {"output": spec.output.uri, "change": f"none: snapshot {output.number} is current"}
     plan, base = task.new_plan(driver.change), driver.change.base

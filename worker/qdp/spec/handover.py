@@ -49,6 +49,9 @@ class Handover(Model):
     @classmethod
     def of(cls, spec: AnySpec, actors: list[Actors], run_id: str | None) -> Self:
         needed = {name: value for name, value in spec if name not in _POD_FIELDS}
+        needed["storage"] = spec.storage.as_pods_see_it()
+        if isinstance(spec, JobSpec) and (own := spec.input.storage):
+            needed["input"] = spec.input.model_copy(update={"storage": own.as_pods_see_it()})
         return cls(spec=type(spec)(**needed), actors=actors, run_id=run_id)
 
     @field_validator("spec", mode="before")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from qdp.spec.model import Model, refuse
-from qdp.spec.pods import LabelValue
+from qdp.spec.object_names import LabelValue
 from qdp.spec.reading import Column, Csv, DateOrder, Filter, Resize
 from qdp.spec.storage import InputStorage
 from qdp.spec.uri import Uri, canonical_uri

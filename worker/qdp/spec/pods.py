@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from qdp.spec.model import Model, refuse
+from qdp.spec.object_names import LabelValue, ObjectName
+from qdp.spec.pod_template import OpenPodTemplate, PodTemplate
 from qdp.spec.quantity import parse_cores
+from qdp.spec.restricted import Annotations
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+#: Before the name of a MIG profile, such as 1g.10gb.
+MIG_PREFIX = "nvidia.com/mig-"
 _QUANTITY = r"^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
-
-ObjectName = Annotated[str, Field(max_length=253, pattern=rf"^{_LABEL}([.]{_LABEL})*$")]
-LabelValue = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
 
 
 def _quantity(value: object) -> object:
@@ -97,13 +98,16 @@ class Pod(Model):
     """Further environment variables."""
     labels: dict[str, str] = {}
     """Further labels on the pod."""
-    annotations: dict[str, str] = {}
+    annotations: Annotations = {}
     """Annotations on the pod."""
+    pod_template: OpenPodTemplate = PodTemplate()
+    """A template for these pods alone, merged over spec.podTemplate."""
 
     @model_validator(mode="after")
     def _has_no_gpu_resource(self) -> Self:
         names = self.resources.requests | self.resources.limits
-        if any(name.endswith("gpu") or name.startswith("nvidia.com/mig-") for name in names):
+        is_head = not isinstance(self, WorkerGroup)
+        if any(name.endswith("gpu") or (is_head and name.startswith(MIG_PREFIX)) for name in names):
             raise refuse("resources", "ask for GPUs with a worker group's gpus. The head takes none.")
         return self
 
@@ -128,9 +132,28 @@ class WorkerGroup(Pod):
     def _is_possible(self) -> Self:
         if (self.min_replicas or 0) > self.replicas:
             raise refuse("minReplicas", "cannot be more than replicas.")
-        if not self.gpus and (self.device == "cuda" or self.accelerator_type):
+        if not self.gpu_count and (self.device == "cuda" or self.accelerator_type):
             raise refuse("gpus", "device: cuda and acceleratorType need 1 or more gpus.")
         return self
+
+    @model_validator(mode="after")
+    def _has_at_most_one_slice(self) -> Self:
+        """Ray hands out GPUs by index, and CUDA numbers only the first of a pod's slices."""
+        given = self.resources.requests | self.resources.limits
+        slices = {name: str(count) for name, count in given.items() if name.startswith(MIG_PREFIX)}
+        if slices and (slices != {self.mig_slice: "1"} or self.gpus > 1):
+            advice = f"Write one limit, such as {MIG_PREFIX}1g.10gb: 1, and raise replicas for more."
+            raise refuse("resources", f"a pod can use one MIG slice, and no other GPU. {advice}")
+        return self
+
+    @property
+    def mig_slice(self) -> str | None:
+        """The resource that is the pod's GPU, if that is a slice of one."""
+        return next((name for name in self.resources.limits if name.startswith(MIG_PREFIX)), None)
+
+    @property
+    def gpu_count(self) -> int:
+        return 1 if self.mig_slice else self.gpus
 
 
 class Volume(Model):

@@ -5,7 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from qdp.spec.model import Model, refuse
-from qdp.spec.pods import LabelValue, ObjectName, Pod, Volume, WorkerGroup
+from qdp.spec.object_names import LabelValue, ObjectName
+from qdp.spec.pod_template import OpenPodTemplate, PodTemplate
+from qdp.spec.pods import Pod, Volume, WorkerGroup
 from qdp.spec.schedule import Schedule, TimeZone
 from qdp.spec.storage import Storage
 
@@ -24,6 +26,8 @@ class RunSettings(Model):
     workers: Annotated[list[WorkerGroup], Field(max_length=16)] = []
     """Groups of worker pods. By default, one CPU pod."""
     head: Pod = Pod()
+    pod_template: OpenPodTemplate = PodTemplate()
+    """A template for all the job's pods, as in a Deployment. The container called main is the job's own."""
     image: Annotated[str, Field(max_length=512, pattern=r"^[^\s]+$")] | None = None
     """The worker image. By default, the operator's choice."""
     image_pull_secrets: list[ObjectName] = []

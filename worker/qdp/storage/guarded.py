@@ -9,7 +9,9 @@ import ssl
 import threading
 from collections.abc import Mapping
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from urllib3.util import make_headers
 
 from qdp.errors import StoreError, printable
 
@@ -23,6 +25,16 @@ class Reply(NamedTuple):
     body: bytes
 
 
+class Route(NamedTuple):
+    #: Certificates, as PEM, to trust in place of the machine's.
+    authority: str | None = None
+    #: The URL of an HTTP proxy.
+    proxy: str | None = None
+
+
+_DIRECT = Route()
+
+
 def may_ask(url: str, endpoint: str | None) -> bool:
     """Whether `url` is on the endpoint's own host, or with no endpoint, on AWS S3."""
     asked = urlsplit(url)
@@ -31,14 +43,19 @@ def may_ask(url: str, endpoint: str | None) -> bool:
     return asked.scheme == "https" and bool(_AWS_S3.fullmatch(asked.netloc))
 
 
-def fetch(method: str, url: str, headers: Mapping[str, str], endpoint: str | None, seconds: float) -> Reply:
+def fetch(
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    endpoint: str | None,
+    seconds: float,
+    route: Route = _DIRECT,
+) -> Reply:
     """One read. It follows no redirect, and ends after `seconds` even if the server keeps trickling."""
     parts = urlsplit(url)
     if method not in ("GET", "HEAD") or not may_ask(url, endpoint):
         raise StoreError(printable(f"Refused to send a {method} to {parts.netloc}."))
-    connection = http.client.HTTPConnection(parts.netloc, timeout=seconds)
-    if parts.scheme == "https":
-        connection = http.client.HTTPSConnection(parts.netloc, timeout=seconds, context=_tls())
+    connection, target, for_proxy = _connection(parts, route, seconds)
     late = threading.Event()
     try:
         connection.connect()
@@ -46,7 +63,7 @@ def fetch(method: str, url: str, headers: Mapping[str, str], endpoint: str | Non
         watchdog.daemon = True
         watchdog.start()
         try:
-            connection.request(method, parts._replace(scheme="", netloc="").geturl(), headers=headers)
+            connection.request(method, target, headers={**headers, **for_proxy})
             with connection.getresponse() as reply:
                 body = reply.read(MAX_REPLY_BYTES + 1)
         finally:
@@ -59,14 +76,45 @@ def fetch(method: str, url: str, headers: Mapping[str, str], endpoint: str | Non
     except (OSError, http.client.HTTPException) as error:
         if late.is_set() or isinstance(error, TimeoutError):
             raise StoreError(f"{parts.netloc} did not answer within {seconds:g} s.") from None
-        raise StoreError(printable(f"{parts.netloc} cannot be reached: {error!s:.200}")) from None
+        way = " by way of the proxy" if route.proxy else ""
+        is_unknown = isinstance(error, ssl.SSLCertVerificationError) and not route.authority
+        advice = " If the store has a private CA, name it in caConfigMap." if is_unknown else ""
+        raise StoreError(
+            printable(f"{parts.netloc} cannot be reached{way}: {error!s:.200}{advice}")
+        ) from None
     finally:
         connection.close()
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _connection(
+    url: SplitResult, route: Route, seconds: float
+) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
+    """With the target of the request, and the headers that it must carry for the proxy."""
+    address, target = url.netloc, url._replace(scheme="", netloc="").geturl()
+    login: dict[str, str] = {}
+    if route.proxy:
+        proxy = urlsplit(route.proxy if "://" in route.proxy else f"http://{route.proxy}")
+        if proxy.scheme != "http":
+            raise StoreError("The operator's proxy must have a URL that starts with http://.")
+        user, _, address = proxy.netloc.rpartition("@")
+        login = make_headers(proxy_basic_auth=unquote(user))
+        address += "" if proxy.port else ":80"
+    if url.scheme == "http":
+        return (
+            http.client.HTTPConnection(address, timeout=seconds),
+            url.geturl() if route.proxy else target,
+            login,
+        )
+    connection = http.client.HTTPSConnection(address, timeout=seconds, context=tls_context(route.authority))
+    if route.proxy:
+        connection.set_tunnel(url.netloc, headers=login)
+    return connection, target, {}
+
+
+@functools.lru_cache(32)
+def tls_context(authority: str | None) -> ssl.SSLContext:
+    # The comments in a bundle may name a CA in any script, and Python takes only ASCII here.
+    return ssl.create_default_context(cadata=authority and authority.encode("ascii", "replace").decode())
 
 
 def _cut_off(connection: socket.socket, late: threading.Event) -> None:

@@ -11,9 +11,10 @@ import urllib3
 from botocore import UNSIGNED, exceptions
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
+from botocore.utils import get_environ_proxies
 
 from qdp.errors import SpecError
-from qdp.spec.storage import INPUT_PREFIX
+from qdp.spec.storage import CA_VARIABLE, INPUT_PREFIX, KEY_VARIABLES
 from qdp.storage import guarded
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ _CONFIG = Config(
     connect_timeout=10,
     max_pool_connections=128,
 )
-_KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 @functools.cache
@@ -41,20 +41,31 @@ def shared_client(endpoint: str | None, region: str | None) -> "S3Client":
 @functools.cache
 def input_client(endpoint: str | None, region: str | None, anonymous: bool) -> "S3Client":
     """For an input that has a store of its own, and so must not follow AWS_ENDPOINT_URL."""
-    given = {name.lower(): os.environ.get(INPUT_PREFIX + name) or None for name in _KEY_VARIABLES}
+    given = {name.lower(): os.environ.get(INPUT_PREFIX + name) or None for name in KEY_VARIABLES}
     given["profile_name"] = os.environ.get(f"{INPUT_PREFIX}AWS_PROFILE") or None
     if bool(given["aws_access_key_id"]) != bool(given["aws_secret_access_key"]):
         raise SpecError(
-            f"Set both {INPUT_PREFIX}{_KEY_VARIABLES[0]} and {INPUT_PREFIX}{_KEY_VARIABLES[1]}, or neither."
+            f"Set both {INPUT_PREFIX}{KEY_VARIABLES[0]} and {INPUT_PREFIX}{KEY_VARIABLES[1]}, or neither."
         )
     signing = {"signature_version": UNSIGNED} if anonymous else {}
-    return _client(given, endpoint, region, ignore_configured_endpoint_urls=True, **signing)
+    # Unset, the input's store is held to the same authorities as the output's. Empty, to the public ones.
+    bundle = os.environ.get(INPUT_PREFIX + CA_VARIABLE)
+    verify = None if bundle is None else bundle or True
+    return _client(given, endpoint, region, verify, ignore_configured_endpoint_urls=True, **signing)
 
 
-def _client(session: dict[str, Any], endpoint: str | None, region: str | None, **options: Any) -> "S3Client":
+def _client(
+    session: dict[str, Any],
+    endpoint: str | None,
+    region: str | None,
+    verify: str | bool | None = None,
+    **options: Any,
+) -> "S3Client":
     config = _CONFIG.merge(Config(**options))
     try:
-        return boto3.Session(**session).client("s3", endpoint_url=endpoint, region_name=region, config=config)
+        return boto3.Session(**session).client(
+            "s3", endpoint_url=endpoint, region_name=region, verify=verify, config=config
+        )
     except (ValueError, exceptions.BotoCoreError) as error:
         advice = ". It should start with http:// or https://." if "Invalid endpoint" in str(error) else ""
         raise SpecError(f"The S3 settings cannot be used: {error}{advice}") from None
@@ -70,12 +81,19 @@ _session = functools.cache(boto3.Session)
 
 @functools.lru_cache(32)
 def guarded_client(
-    endpoint: str | None, region: str | None, keys: tuple[str, str, str | None] | None, seconds: float
+    endpoint: str | None,
+    region: str | None,
+    keys: tuple[str, str, str | None] | None,
+    seconds: float,
+    authority: str | None = None,
+    use_proxy: bool = False,
 ) -> "S3Client":
     """A client that only reads, only with `keys` or else unsigned, and only through `qdp.storage.guarded`."""
 
     def send(request: Any, **_: object) -> AWSResponse:
-        reply = guarded.fetch(request.method, request.url, dict(request.headers), endpoint, seconds)
+        proxies = get_environ_proxies(request.url) if use_proxy else {}
+        route = guarded.Route(authority, proxies.get(request.url.partition(":")[0]))
+        reply = guarded.fetch(request.method, request.url, dict(request.headers), endpoint, seconds, route)
         body = urllib3.HTTPResponse(io.BytesIO(reply.body), preload_content=False)
         return AWSResponse(request.url, reply.status, reply.headers, body)  # type: ignore[arg-type]
 
