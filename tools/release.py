@@ -61,7 +61,7 @@ def with_images(values, registry):
         values, count = re.subn(empty, rf'\1"{registry}/{name}"', values)
         if count != 1:
             sys.exit(f"The chart's values.yaml has no empty {key}.repository to fill in.")
-    return values
+    return values.replace("No image is published, so both repositories are required. ", "")
 
 
 def package(registry, version):

@@ -23,6 +23,7 @@ OURS = {
     "worker-cuda12": ("Dockerfile.worker",),
     "operator": ("Dockerfile.operator",),
 }
+GITOPS_PROGRAMS = {"argocd", "flux", "redis-server"}
 #: Version 0.1.0. With `first-` before its name, one of our images is built from this commit.
 FIRST_RELEASE = "400f9201d54a8e6f0c1ab1a90dc24263dd95e663"
 
@@ -122,7 +123,7 @@ if __name__ == "__main__":
     if os.geteuid() or not all(map(shutil.which, needed)):
         sys.exit(f"Tests on real pods need root, and Debian's packages: {DEBIAN_PACKAGES}")
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for name in PACKAGES:  # The node has no route to fetch them by.
+    for name in PACKAGES.keys() - GITOPS_PROGRAMS:  # The node has no route to fetch them by.
         program(name)
     build_base()
     for name in sys.argv[1:]:
