@@ -31,6 +31,7 @@ know has been deleted.
   unless on () (
     qdp_operator_active{{ $target }} == 1
     and qdp_operator_active{{ $target }} offset 5m == 1
+    and changes(qdp_operator_active{{ $target }}[5m]) == 0
     and changes(process_start_time_seconds{{ $target }}[5m]) == 0
   )
 )
