@@ -5,18 +5,18 @@ metadata:
   name: qdp-operator
   namespace: qdp-system
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: qdp-operator
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - qdp-encode.dev
@@ -68,6 +68,7 @@ rules:
   - ''
   resources:
   - secrets
+  - configmaps
   verbs:
   - get
 - apiGroups:
@@ -82,9 +83,9 @@ kind: ClusterRole
 metadata:
   name: qdp-operator-edit
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
@@ -108,9 +109,9 @@ kind: ClusterRole
 metadata:
   name: qdp-operator-view
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
 - apiGroups:
@@ -130,9 +131,9 @@ kind: ClusterRoleBinding
 metadata:
   name: qdp-operator
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -148,9 +149,9 @@ metadata:
   name: qdp-operator-metrics
   namespace: qdp-system
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: qdp-operator
@@ -166,9 +167,9 @@ metadata:
   name: qdp-operator
   namespace: qdp-system
   labels:
-    app.kubernetes.io/name: qdp-operator
     app.kubernetes.io/instance: qdp
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/name: qdp-operator
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 1
   strategy:
@@ -180,11 +181,11 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: qdp-operator
         app.kubernetes.io/instance: qdp
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/name: qdp-operator
+        app.kubernetes.io/version: 0.2.0
       annotations:
-        qdp-encode.dev/worker-image: qdp-worker:0.1.0
+        qdp-encode.dev/worker-image: qdp-worker:0.2.0
     spec:
       serviceAccountName: qdp-operator
       securityContext:
@@ -193,7 +194,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: operator
-        image: qdp-operator:0.1.0
+        image: qdp-operator:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - --image=$(WORKER_IMAGE)
@@ -233,10 +234,10 @@ spec:
             memory: 192Mi
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
           capabilities:
             drop:
             - ALL
+          readOnlyRootFilesystem: true
         volumeMounts:
         - name: tmp
           mountPath: /tmp

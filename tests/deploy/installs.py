@@ -17,6 +17,7 @@ from tools.generate import CHART
 from tools.programs import program
 
 MANIFESTS = ROOT / "manifests"
+STRICT = CHART / "values-strict.yaml"
 IMAGES = {
     "image": {"repository": "example.invalid:5000/qdp-operator"},
     "workerImage": {"repository": "example.invalid/qdp-worker", "tag": "v7"},
@@ -46,8 +47,17 @@ def helm(*arguments, values=None, plane=None):
     return done.stdout
 
 
+def documents(text):
+    """With libyaml, since Python's parser takes most of a second over the CRDs."""
+    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
+
+
 def by_kind(text):
-    return {document["kind"]: document for document in yaml.safe_load_all(text) if document}
+    return {document["kind"]: document for document in documents(text)}
+
+
+def objects(values, *arguments, chart=CHART):
+    return documents(helm("template", "qdp", chart, *arguments, values=values))
 
 
 def rendered(values):
@@ -66,6 +76,25 @@ def await_crd(plane, crd=CRD):
     eventually(lambda: plane.answers("wait", "--for=condition=Established", "-f", crd))
 
 
+def pod_of(deployment):
+    return deployment["spec"]["template"]["spec"]
+
+
+def container_of(deployment):
+    (container,) = pod_of(deployment)["containers"]
+    return container
+
+
+def mounted_policy(deployment, config_map):
+    """The text that the pod finds at the path in --policy-file."""
+    flags = dict(argument.partition("=")[::2] for argument in arguments_of(deployment))
+    folder, name = os.path.split(flags["--policy-file"])
+    (mount,) = [mount for mount in container_of(deployment)["volumeMounts"] if mount["mountPath"] == folder]
+    (volume,) = [volume for volume in pod_of(deployment)["volumes"] if volume["name"] == mount["name"]]
+    assert volume["configMap"]["name"] == config_map["metadata"]["name"]
+    return config_map["data"][name]
+
+
 def arguments_of(deployment):
     """With variables expanded from the pod's annotations, as a kubelet would."""
     template = deployment["spec"]["template"]
@@ -74,7 +103,11 @@ def arguments_of(deployment):
     fields = {
         f"metadata.annotations['{key}']": text for key, text in template["metadata"]["annotations"].items()
     }
-    variables = {v["name"]: fields[v["valueFrom"]["fieldRef"]["fieldPath"]] for v in container["env"]}
+    variables = {
+        v["name"]: fields[v["valueFrom"]["fieldRef"]["fieldPath"]]
+        for v in container["env"]
+        if "value" not in v
+    }
     return [re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text) for text in container["args"]]
 
 
