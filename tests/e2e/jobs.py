@@ -44,8 +44,8 @@ PATIENCE = 300
 
 
 class Jobs(Namespace):
-    def __init__(self, plane):
-        super().__init__(plane, JOBS, create=False)
+    def __init__(self, plane, name=JOBS):
+        super().__init__(plane, name, create=name != JOBS)
 
     def start(self, name, x=X, encoding=LONG, worker=None, **fields):
         np.save(data := io.BytesIO(), x)

@@ -1,5 +1,6 @@
 """From `helm install` to a committed manifest, on real pods under KubeRay's real controller."""
 
+import contextlib
 import io
 import json
 import os
@@ -16,12 +17,17 @@ from qdp import software
 from qdp.engines.cpu.shots import draw
 from qdp.spec.storage import KEY_VARIABLES
 from qdp.storage import open_store
+from qdp.storage.s3_clients import shared_client
 from tests.circuits import reference
-from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, X
+from tests.deploy.installs import helm
+from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, Jobs, X
 from tests.rig import images
 from tests.rig.http import answers, ask, states_in
 from tests.rig.jobs import ROOT, committed, features, job, problems, put, snapshot
+from tests.rig.minio import CREDENTIALS, Authority, minio
 from tests.rig.processes import eventually
+from tests.rig.sandbox import NODE_ADDRESS
+from tools.generate import CHART
 
 AMPLITUDE = {"method": "amplitude"}
 KERNELS = ROOT / "manifests/examples/kernels.yaml"
@@ -212,6 +218,83 @@ def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(j
     jobs.call("POST", f"pods/{head}/eviction", eviction | {"deleteOptions": {"gracePeriodSeconds": 1}})
     jobs.finishes("spot", done, X[:400], attempt=2, retries=0, disruptions=1, addedRows=400)
     assert f"Pod {head} was lost to a disruption (EvictionByEvictionAPI" in jobs.status("spot")["lastFailure"]
+
+
+def test_a_tenant_under_the_strict_values_reaches_a_minio_with_a_private_ca(
+    cluster, plane, monkeypatch, tmp_path
+):
+    tenant, worker, authority = Jobs(plane, "tenant"), images.tag("worker-cpu"), Authority(tmp_path)
+    with minio(tmp_path, NODE_ADDRESS, authority=authority) as url, contextlib.ExitStack() as cleanup:
+        for name, value in (
+            CREDENTIALS | {"AWS_ENDPOINT_URL": url, "AWS_CA_BUNDLE": authority.certificate}
+        ).items():
+            monkeypatch.setenv(name, str(value))
+        shared_client.cache_clear()
+        for bucket in ("data", "states"):
+            shared_client(None, None).create_bucket(Bucket=bucket)
+        values = {
+            "image": {"repository": "localhost/operator", "tag": "test"},
+            "workerImage": {"repository": "localhost/worker-cpu", "tag": "test"},
+            "crd": {"install": False},
+            "watchNamespaces": ["tenant"],
+            "pollSeconds": 2,
+            "policy": {"namespaces": {"tenant": {"endpoints": [url]}}},
+        }
+        strict = ("--values", CHART / "values-strict.yaml")
+        helm("install", "strict", CHART, "-n", "tenant", *strict, values=values, plane=plane)
+        cleanup.callback(helm, "uninstall", "strict", "-n", "tenant", plane=plane)
+        cleanup.callback(tenant.kubectl, "delete", "qej", "--all")
+        cleanup.callback(lambda: print(tenant.kubectl("get", "qej,rayjobs,pods,events", "-owide")))
+        user, password = CREDENTIALS.values()
+        tenant.secret("store", **dict.fromkeys(CREDENTIALS, ""), user=user, password=password)
+        tenant.kubectl(
+            "create", "configmap", "ca", f"--from-file={authority.certificate}", "--from-literal=A=b"
+        )
+
+        shared = {"name": "shared", "mountPath": "/shared"}
+        main = {
+            "name": "main",
+            "envFrom": [{"configMapRef": {"name": "ca"}, "prefix": "FROM_"}],
+            "env": [{"name": "STORE_USER", "valueFrom": {"secretKeyRef": {"name": "store", "key": "user"}}}],
+            "volumeMounts": [shared, {"name": "ca", "mountPath": "/etc/a", "subPath": "A"}],
+        }
+        helper = {"image": worker, "volumeMounts": [shared]}
+        pod = {
+            "containers": [
+                main,
+                helper | {"name": "side", "command": ["sh", "-c", "trap exit TERM; sleep 999 & wait"]},
+            ],
+            "initContainers": [helper | {"name": "first", "command": ["sh", "-c", "id -u > /shared/user"]}],
+            "volumes": [{"name": "shared", "emptyDir": {}}, {"name": "ca", "configMap": {"name": "ca"}}],
+            "securityContext": {"runAsUser": 2000},
+        }
+        storage = {"endpoint": url, "secretName": "store", "caConfigMap": {"name": "ca"}}
+        storage["secretKeys"] = {"accessKeyId": "user", "secretAccessKey": "password"}
+        tenant.start("a", X[:160], storage=storage, podTemplate={"spec": pod}, serviceAccountName="admin")
+        assert "the service account 'admin'" in tenant.becomes("a", "PolicyDenied", attempt=0)["message"]
+        labels = {"team": "optics", "app.kubernetes.io/name": "a", "app.kubernetes.io/created-by": "git"}
+        tenant.call(
+            "PATCH", "qdpencodejobs/a", {"metadata": {"labels": labels}, "spec": {"serviceAccountName": None}}
+        )
+        done, [name] = tenant.midway("a"), (pod["metadata"]["name"] for pod in tenant.pods("worker"))
+        seen = tenant.kubectl(
+            "exec",
+            name,
+            "-c",
+            "worker",
+            "--",
+            "sh",
+            "-c",
+            "echo $FROM_A $STORE_USER `cat /shared/user /etc/a`",
+        )
+        assert seen.split() == ["b", user, "2000", "b"]
+        assert len(tenant.kubectl("get", "rayjobs,rayclusters,pods", "-lteam=optics", "-oname").split()) == 5
+        tenant.finishes("a", done, X[:160], attempt=1)
+        # The sidecar does not keep the submitter, and so the cluster, from ending.
+        eventually(
+            lambda: tenant.items("rayjobs")[0]["status"]["jobDeploymentStatus"] == "Complete", PATIENCE
+        )
+        assert [pod["status"]["phase"] for pod in tenant.pods("submitter")] == ["Succeeded"]
 
 
 def test_an_interface_that_a_pod_lacks_is_named(jobs):

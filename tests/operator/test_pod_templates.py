@@ -5,14 +5,17 @@ import json
 import random
 
 import pytest
+import yaml
 
 from qdp.errors import SpecError
 from qdp.spec.handover import VARIABLE
+from qdp.spec.pod_template import PodSpec
 from qdp_operator import names, render
 from qdp_operator.uses import What, uses
 from tests.operator.test_clusters import templates
 from tests.operator.worlds import JOB, SETTINGS, job_spec, kernel_spec
 from tests.rig.control_plane import KubectlError
+from tests.rig.jobs import ROOT
 
 SIDE = {"name": "side", "image": "example.invalid/side"}
 SPREAD = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
@@ -183,10 +186,14 @@ def test_what_we_forbid_is_what_the_api_server_forbids(namespace):
                 "securityContext", {}
             )
         for key, value in part.items():
-            pod[key] = {list: lambda a, b: (a or []) + b, dict: dict.__or__}.get(type(value), lambda _, b: b)(
-                pod.get(key), value
-            )
-        with pytest.raises(KubectlError, match="violates PodSecurity|`hostUsers` must be false"):
+            if isinstance(value, list):
+                pod[key] = pod.get(key, []) + value
+            else:
+                pod[key] = pod[key] | value if isinstance(value, dict) else value
+        # Two of them do not even get as far as Pod Security.
+        with pytest.raises(
+            KubectlError, match=r"violates PodSecurity|privileged: Forbidden|`hostUsers` must be"
+        ):
             offer(namespace, [pod])
 
 
@@ -259,6 +266,14 @@ def test_a_refusal_names_the_field_and_the_way_out(part, message):
     with pytest.raises(SpecError) as refusal:
         job_spec(podTemplate={"spec": part})
     assert message in str(refusal.value)
+
+
+def test_the_manuals_examples_run_and_its_table_has_every_field(namespace):
+    page = (ROOT / "docs/pods.md").read_text()
+    examples = [yaml.safe_load(block.split("```")[0])["spec"] for block in page.split("```yaml")[1:]]
+    offer(namespace, [pod for fields in examples for pod in pods_of(job_spec(**fields)).values()])
+    fields = {field.alias for field in PodSpec.model_fields.values()} - {"hostPID", "hostIPC"}
+    assert (len(examples), [field for field in fields if f"`{field}`" not in page]) == (2, [])
 
 
 def test_a_mig_slice_is_a_workers_gpu(namespace, start_operator, spec):
