@@ -81,7 +81,9 @@ class Probes:
             try:
                 answer = self._reader.read(probe.job, probe.spec, probe.question)
             except Exception as error:  # The API server failed us. The next poll asks again.
-                log.warning("Cannot read the Secret: %s", error, extra=probe.job.key.log_fields)
+                log.warning(
+                    "Cannot read the job's Secrets and ConfigMaps: %s", error, extra=probe.job.key.log_fields
+                )
                 probe.busy = False
                 continue
             self._record(answer, time.monotonic() - start)

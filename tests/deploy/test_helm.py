@@ -260,6 +260,9 @@ def test_a_label_chooses_the_namespaces(plane, home, tmp_path):
         assert frozen.items("rayjobs") == []
         plane.kubectl("label", "namespace", frozen.name, "frozen-")
         frozen.ray_job("a")
+        plane.kubectl("label", "namespace", chosen.name, "owner-")
+        eventually(lambda: chosen.name not in up.page("metrics"))
+        assert frozen.name in up.page("metrics")
     assert "forbidden" not in up.log.read_text().lower()
 
 
@@ -285,13 +288,21 @@ def test_two_replicas_share_one_lease_and_no_other(plane, home, tmp_path):
         jobs.ray_job("a")
         (leader,) = holder()
         with operator_of(home, tmp_path / "second", "encoder") as second:
+            jobs.submit("meanwhile", ON_A_VOLUME)
+            jobs.ray_job("meanwhile")
+            pages = first.page("metrics"), second.page("metrics")
+            assert [("qdp_operator_active 1" in page, "meanwhile" in page) for page in pages] == [
+                (1, 1),
+                (0, 0),
+            ]
             assert holder() == [leader]
             first.process.terminate()
             first.process.wait(60)
             jobs.submit("b", ON_A_VOLUME)
             jobs.ray_job("b")
             assert holder() not in ([leader], [None])
-    assert len(jobs.items("rayjobs")) == 2
+            eventually(lambda: "meanwhile" in second.page("metrics"))
+    assert len(jobs.items("rayjobs")) == 3
     assert "forbidden" not in (first.log.read_text() + second.log.read_text()).lower()
 
 

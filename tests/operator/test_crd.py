@@ -194,6 +194,7 @@ RUN_FIELDS = {
     "shardTimeoutSeconds": 9,
     "workers": [{"name": "a", "replicas": 2}],
     "head": {"affinity": {"a": 1}},
+    "podTemplate": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "main"}]}},
     "image": "one",
     "imagePullSecrets": ["a"],
     "serviceAccountName": "a",
