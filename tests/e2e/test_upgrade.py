@@ -29,7 +29,8 @@ def image_values(operator, worker):
 def first_release(cluster, plane):
     """In place of today's, of which nothing is left."""
     node.load("first-operator", "first-worker-cpu")
-    helm("uninstall", *RELEASE, "--wait", "--cascade=foreground", plane=plane)
+    helm("uninstall", *RELEASE, plane=plane)
+    eventually(lambda: not get(plane, "--namespace=qdp-system", "deployments,replicasets,pods")["items"])
     plane.kubectl("delete", "-f", CRD)
     values = image_values("first-operator", "first-worker-cpu") | {
         "watchNamespaces": [JOBS],
@@ -37,7 +38,7 @@ def first_release(cluster, plane):
         "pollSeconds": 3,
     }
     chart = ROOT / "tests/data/release-0.1.0/qdp-operator-0.1.0.tgz"
-    helm("install", *RELEASE, chart, "--wait", values=values, plane=plane)
+    helm("install", *RELEASE, chart, "--wait", "--timeout=2m", values=values, plane=plane)
 
 
 def ever_scheduled(jobs):
