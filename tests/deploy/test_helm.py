@@ -291,7 +291,7 @@ def test_two_replicas_share_one_lease_and_no_other(plane, home, tmp_path):
             jobs.submit("meanwhile", ON_A_VOLUME)
             jobs.ray_job("meanwhile")
             pages = first.page("metrics"), second.page("metrics")
-            assert [("qdp_operator_active 1" in page, "meanwhile" in page) for page in pages] == [
+            assert [("\nqdp_operator_active 1" in page, "meanwhile" in page) for page in pages] == [
                 (1, 1),
                 (0, 0),
             ]
