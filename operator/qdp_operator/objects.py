@@ -5,7 +5,7 @@ import re
 import ssl
 
 from qdp.spec.job_file import AnySpec
-from qdp.spec.storage import CaConfigMap, Storage
+from qdp.spec.storage import KEY_VARIABLES, CaConfigMap, Storage
 from qdp.storage.guarded import tls_context
 from qdp_operator.kube import Kube, KubeError, Object
 from qdp_operator.names import STORAGE_LABEL
@@ -48,7 +48,8 @@ class JobObjects:
         data, keys = self._secret(name).get("data", {}), storage.secret_keys
         wanted = (keys.access_key_id, keys.secret_access_key, keys.session_token)
         values = [base64.b64decode(data.get(key, "")).decode("latin-1") for key in wanted]
-        for key, value, is_needed in zip(wanted, values, (True, True, False), strict=True):
+        needed = (True, True, keys.session_token != KEY_VARIABLES[2])
+        for key, value, is_needed in zip(wanted, values, needed, strict=True):
             if is_needed and not value:
                 advice = "If it has other names for its keys, give them in secretKeys."
                 raise ObstacleError(Reason.SECRET_INVALID, f"The Secret {name!r} has no {key}. {advice}")

@@ -37,6 +37,9 @@ def pod_template(spec: AnySpec, pod: Pod, job_labels: Mapping[str, str], ours: O
     """`ours` is the top layer, in the form that `layer_of` gives."""
     layers = merged(
         _defaults(spec, pod, job_labels),
+        _store_access(
+            spec
+        ),  # Here too, so that a template's variables come after these and can refer to them.
         layer_of(spec.pod_template),
         layer_of(pod.pod_template),
         _fields(spec, pod),

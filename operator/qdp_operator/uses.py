@@ -67,6 +67,8 @@ def _of_job(spec: AnySpec) -> Iterator[Use]:
     for at, pod in pods_of(spec).items():
         yield from _named(What.PRIORITY_CLASS, pod.priority_class_name, f"{at}.priorityClassName")
         yield from _named(What.PRIORITY_CLASS, pod.labels.get(QUEUE_PRIORITY_LABEL), f"{at}.labels")
+        for n, variable in enumerate(pod.env):
+            yield from _of_variable(variable.name, variable.value, f"{at}.env[{n}]")
         yield from _of_template(pod.pod_template, f"{at}.podTemplate")
     for n, group in enumerate(spec.workers):
         if group.min_replicas is not None:
@@ -117,10 +119,17 @@ def _of_pod(pod: PodSpec, at: str) -> Iterator[Use]:
 def _of_container(container: Container, at: str) -> Iterator[Use]:
     yield from _named(What.IMAGE, container.image, f"{at}.image")
     for n, variable in enumerate(container.env):
+        yield from _of_variable(variable.name, variable.value, f"{at}.env[{n}]")
         if source := variable.value_from:
             yield from _referred(source.secret_key_ref, source.config_map_key_ref, f"{at}.env[{n}]")
     for n, whole in enumerate(container.env_from):
         yield from _referred(whole.secret_ref, whole.config_map_ref, f"{at}.envFrom[{n}]")
+
+
+def _of_variable(name: str, value: str | None, at: str) -> Iterator[Use]:
+    """The AWS client takes an endpoint from these, where the job names none."""
+    if name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        yield from _named(What.ENDPOINT, value and value.rstrip("/"), at)
 
 
 def _of_volume(volume: PodVolume, at: str) -> Iterator[Use]:

@@ -48,6 +48,7 @@ ALLOWED = [
     {"securityContext": {"runAsUser": 7, "fsGroup": 8, "seLinuxOptions": {"type": "container_t"}}},
     {"securityContext": {"sysctls": [{"name": "net.ipv4.tcp_keepalive_time", "value": "60"}]}},
     {"hostNetwork": False, "hostPID": False, "schedulerName": "other", "topologySpreadConstraints": [SPREAD]},
+    {"priorityClassName": "", "runtimeClassName": ""},
     {"serviceAccountName": "account", "imagePullSecrets": [{"name": "secret-pull"}]},
     volume("a", secret={"secretName": "secret-volume"}),
     volume("b", projected={"sources": [{"secret": {"name": "secret-projected"}}]}),
@@ -258,7 +259,12 @@ def test_any_mix_of_templates_is_restricted_and_hides_nothing_from_the_policy(na
         ({"nodeName": "a"}, "nodeName: it would pass over the scheduler"),
         ({"scheduleName": "a"}, "scheduleName: unknown field. Did you mean 'schedulerName'?"),
         ({"host_network": True}, "host_network: unknown field"),
-        ({"ephemeralContainers": [SIDE]}, "ephemeralContainers: unknown field"),
+        ({"ephemeralContainers": [SIDE]}, "ephemeralContainers: a job's template does not support it"),
+        (
+            main(volumeMounts=[{"name": "a", "mountPath": "/a"}]),
+            "the container main mounts 'a', which is not among",
+        ),
+        (side(name="Log_Shipper"), "containers[0].name: String should match"),
         (main(env=[{"name": "A", "value": 1}]), "env[0].value: expected text, got the number 1: quote it."),
     ],
 )
@@ -266,6 +272,18 @@ def test_a_refusal_names_the_field_and_the_way_out(part, message):
     with pytest.raises(SpecError) as refusal:
         job_spec(podTemplate={"spec": part})
     assert message in str(refusal.value)
+
+
+def test_a_templates_variable_can_refer_to_the_credentials_and_cannot_replace_them():
+    env = [
+        {"name": "ALIAS", "value": "$(AWS_ACCESS_KEY_ID)"},
+        {"name": "AWS_ACCESS_KEY_ID", "value": "other"},
+    ]
+    [head] = pods_of(job_spec(storage={"secretName": "a"}, podTemplate={"spec": main(env=env)}))["head"][
+        "containers"
+    ]
+    key, alias = (variable for variable in head["env"] if variable["name"] in texts_in(env))
+    assert (key["valueFrom"]["secretKeyRef"]["name"], alias) == ("a", env[0])
 
 
 def test_the_manuals_examples_run_and_its_table_has_every_field(namespace):

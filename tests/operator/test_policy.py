@@ -17,6 +17,7 @@ from tools.generate import CHART
 
 STRICT = yaml.safe_load((CHART / "values-strict.yaml").read_text())["policy"]
 NOTHING = Policy.parse(STRICT | {"secrets": [], "configMaps": [], "volumeClaims": []})
+ELSEWHERE = {"name": "AWS_ENDPOINT_URL", "value": "http://a"}
 TOKEN = volume("a", projected={"sources": [{"serviceAccountToken": {"path": "token"}}]})
 
 
@@ -50,6 +51,8 @@ def template(part):
         (template(volume("a", persistentVolumeClaim={"claimName": "a"})), "the volume claim 'a'"),
         (template(volume("a", csi={"driver": "a"})), "the CSI driver 'a' is not among its csiDrivers"),
         ({"storage": {"endpoint": "http://a/"}}, "the endpoint 'http://a' is not among its endpoints (aws)"),
+        ({"head": {"env": [ELSEWHERE]}}, "spec.head.env[0]: the endpoint 'http://a'"),
+        (template(main(env=[ELSEWHERE])), "containers[0].env[0]: the endpoint 'http://a'"),
         ({"workers": [{"name": "a", "minReplicas": 0}]}, "minReplicas: autoscaling is not allowed."),
     ],
 )

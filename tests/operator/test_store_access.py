@@ -64,7 +64,7 @@ def test_a_private_ca_serves_its_own_job_and_no_other(namespace, start_operator,
         assert {"name": "qdp-ca", "mountPath": "/etc/qdp-ca", "readOnly": True} in container["volumeMounts"]
         assert {"name": "AWS_CA_BUNDLE", "value": "/etc/qdp-ca/ca.crt"} in container["env"]
     namespace.submit("b", private_job(url))
-    assert "name it in caConfigMap" in namespace.reaches("b", "StoreUnavailable")["message"]
+    assert "storage.caConfigMap" in namespace.reaches("b", "StoreUnavailable")["message"]
 
 
 def test_each_store_has_its_own_ca(private):
@@ -104,7 +104,9 @@ def test_a_secret_with_other_key_names(namespace, start_operator, spec, proxy):
     namespace.submit("a", spec())
     assert "give them in secretKeys" in namespace.reaches("a", "SecretInvalid")["message"]
     source = spec()["input"] | {"storage": {"endpoint": proxy.url}}  # It borrows the job's Secret.
-    namespace.edit("a", storage={"secretKeys": keys}, input=source)
+    namespace.edit("a", storage={"secretKeys": keys | {"sessionToken": "absent"}})
+    assert "has no absent" in namespace.reaches("a", "SecretInvalid", observedGeneration=2)["message"]
+    namespace.edit("a", storage={"secretKeys": {"sessionToken": None}}, input=source)
     env = templates(namespace.ray_job("a"))["head"]["containers"][0]["env"]
     assert {v["name"]: v["valueFrom"]["secretKeyRef"]["key"] for v in env if "valueFrom" in v} == {
         "AWS_ACCESS_KEY_ID": "rootUser",

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from qdp.spec.model import refuse
-from qdp.spec.object_names import ObjectName
+from qdp.spec.object_names import ObjectName, PartName
 from qdp.spec.restricted import (
     FORBIDDEN,
     Action,
@@ -29,11 +29,18 @@ _ELSEWHERE = {
     "resources": "Set the resources of the head or of a worker group instead.",
 }
 _OURS = "the operator sets it."
+_UNSUPPORTED = (
+    "ephemeralContainers hostnameOverride os overhead preemptionPolicy readinessGates resourceClaims "
+    "setHostnameAsFQDN"
+)
 _OTHER_VOLUMES = (
     "awsElasticBlockStore azureDisk azureFile cephfs cinder fc flexVolume flocker gcePersistentDisk gitRepo "
     "glusterfs hostPath image iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos "
     "vsphereVolume"
 )
+
+#: Charts often write an empty name for none, and Kubernetes takes it so.
+_OptionalName = Annotated[ObjectName | None, BeforeValidator(lambda name: None if name == "" else name)]
 
 
 class Reference(Shape):
@@ -86,7 +93,7 @@ class Lifecycle(Shape):
 
 
 class Container(Shape):
-    name: str
+    name: PartName
     image: Annotated[str, Field(pattern=r"^[^\s]+$")] | None = None
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
     command: list[str] = []
@@ -186,7 +193,7 @@ class EphemeralVolume(Shape):
 class PodVolume(Shape):
     REFUSED = dict.fromkeys(_OTHER_VOLUMES.split(), FORBIDDEN)
 
-    name: str
+    name: PartName
     config_map: ConfigMapVolume | None = None
     secret: SecretVolume | None = None
     projected: ProjectedVolume | None = None
@@ -223,18 +230,19 @@ class PodSpec(Shape):
         "nodeName": "it would pass over the scheduler. Use nodeSelector.",
         "priority": "use priorityClassName.",
         "serviceAccount": "use serviceAccountName.",
-    }
+        "resources": "set the resources of the head or of a worker group instead.",
+    } | dict.fromkeys(_UNSUPPORTED.split(), "a job's template does not support it.")
 
     containers: list[Container] = []
     init_containers: list[Container] = []
     volumes: list[PodVolume] = []
     security_context: PodSecurity | None = None
-    service_account_name: ObjectName | None = None
+    service_account_name: _OptionalName = None
     automount_service_account_token: bool | None = None
     image_pull_secrets: list[PullSecret] = []
-    priority_class_name: ObjectName | None = None
-    runtime_class_name: ObjectName | None = None
-    scheduler_name: ObjectName | None = None
+    priority_class_name: _OptionalName = None
+    runtime_class_name: _OptionalName = None
+    scheduler_name: _OptionalName = None
     scheduling_gates: list[Passed] = []
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
@@ -268,6 +276,16 @@ class PodSpec(Shape):
 class PodTemplate(Shape):
     metadata: Metadata = Metadata()
     spec: PodSpec = PodSpec()
+
+    def check_mounts(self, beside: "PodTemplate", at: str) -> None:
+        """Each must name a volume of this template, of the other one for the same pod, or of the operator."""
+        known = {"tmp", *(volume.name for volume in (*self.spec.volumes, *beside.spec.volumes))}
+        for container in (*self.spec.containers, *self.spec.init_containers):
+            for name in (mount.name for mount in container.volume_mounts):
+                if name not in known and not _OUR_VOLUMES.fullmatch(name):
+                    raise refuse(
+                        at, f"the container {container.name} mounts {name!r}, which is not among the volumes."
+                    )
 
 
 #: The CRD takes any object here, so that the reason for a refusal is ours, and not just "unknown field".

@@ -66,3 +66,11 @@ class RunSettings(Model):
         if self.queue_name and any(group.name in KUEUE_POD_SETS for group in self.workers):
             raise refuse("workers", "Kueue reserves the names head and submitter. Rename the group.")
         return self
+
+    @model_validator(mode="after")
+    def _mounts_have_volumes(self) -> Self:
+        groups = {f"workers[{n}]": group for n, group in enumerate(self.workers or [Pod()])}
+        for at, pod in {"head": self.head, **groups}.items():
+            self.pod_template.check_mounts(pod.pod_template, "podTemplate")
+            pod.pod_template.check_mounts(self.pod_template, f"{at}.podTemplate")
+        return self

@@ -16,6 +16,7 @@ from urllib3.util import make_headers
 from qdp.errors import StoreError, printable
 
 MAX_REPLY_BYTES = 5 << 20
+_CA_ADVICE = " Name a private CA in storage.caConfigMap. An input.storage needs a caConfigMap of its own."
 _AWS_S3 = re.compile(r"([a-z0-9.-]+\.)?s3(\.[a-z]{2}(-[a-z]+)+-[0-9])?\.amazonaws\.com(\.cn)?")
 
 
@@ -78,7 +79,7 @@ def fetch(
             raise StoreError(f"{parts.netloc} did not answer within {seconds:g} s.") from None
         way = " by way of the proxy" if route.proxy else ""
         is_unknown = isinstance(error, ssl.SSLCertVerificationError) and not route.authority
-        advice = " If the store has a private CA, name it in caConfigMap." if is_unknown else ""
+        advice = _CA_ADVICE if is_unknown else ""
         raise StoreError(
             printable(f"{parts.netloc} cannot be reached{way}: {error!s:.200}{advice}")
         ) from None
