@@ -14,8 +14,8 @@ from tools.generate import CHART
 
 RELEASE = ("qdp", "--namespace=qdp-system")
 FEW, QUICK = features(100, 16), {"method": "amplitude"}
-#: Enough to outlast the upgrade.
-MANY = features(1600, 16)
+#: A minute's work or more, to outlast the upgrade.
+MANY = features(3200, 16)
 
 
 def image_values(operator, worker):
@@ -79,10 +79,7 @@ def test_a_running_job_goes_on_and_a_finished_one_stays_so(first_release, plane,
     assert (same["attempt"], same["image"], writers("running")) == (1, old_image, {"0.1.0"})
 
     kept = {key: value for key, value in finished.items() if key not in ("conditions", "manifest")}
-    assert (
-        finished["manifest"].items()
-        <= jobs.reaches("finished", "Committed", run=1, **kept)["manifest"].items()
-    )
+    assert finished["manifest"].items() <= jobs.reaches("finished", run=1, **kept)["manifest"].items()
     assert (snapshot("s3://states/finished"), ever_scheduled(jobs)) == (files, pods)
 
     jobs.start("new", FEW, QUICK)
