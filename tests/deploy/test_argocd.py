@@ -72,6 +72,11 @@ def test_each_phase_has_its_health(plane, bucket, minio_url, tmp_path):
         check("done", "Succeeded", "Committed", "Healthy", namespace.kernels)
         check("conflict", "Failed", "OutputConflict", "Degraded", namespace.kernels)
         check("waiting", "Pending", "WaitingForInput", "Progressing", namespace.kernels)
+        for name, request in (("done", "x" * 257), ("conflict", "x" * 256)):
+            namespace.ask_for_a_run(name, request)
+            eventually(lambda name=name: namespace.status(name).get("runRequest"))
+        check("done", "Succeeded", "Committed", "Healthy")
+        check("conflict", "Failed", "OutputConflict", "Degraded")
         namespace.submit("nightly", done | {"schedule": "@every 1s"})
         eventually(lambda: namespace.status("nightly").get("run", 0) > 2)
         check("nightly", "Succeeded", "Committed", "Healthy")
@@ -83,7 +88,15 @@ def test_each_phase_has_its_health(plane, bucket, minio_url, tmp_path):
         namespace.suspend("running", True)
         check("running", "Suspended", "Suspended", "Suspended")
 
-    # With the operator gone, these statuses are a generation behind.
+    # With the operator gone, no request for a run is taken up. A suspended schedule would not serve one anyway.
+    for name in ("done", "conflict", "nightly"):
+        namespace.ask_for_a_run(name, "y" * 256)
+    assert health(namespace.job("done")) == health(namespace.job("conflict")) == unseen
+    assert health(namespace.job("nightly"))[0] == "Suspended"
+    namespace.kernels.ask_for_a_run("done", "")
+    assert health(namespace.kernels.job("done"))[0] == "Healthy"
+
+    # These statuses are a generation behind.
     assert health(namespace.suspend("running", False)) == unseen
     assert health(namespace.suspend("done", True)) == health(namespace.suspend("conflict", True)) == unseen
 
