@@ -4,7 +4,9 @@ import asyncio
 import fcntl
 import json
 import os
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qdp-encode"
@@ -24,10 +26,20 @@ PACKAGES = {
     "lua": "lua=5.4",
     "prometheus": "prometheus=2.34.0",
     "go": "go-nocgo=1.26.3",
+    "argocd": "argocd-cli=3.4.3",
+    "redis-server": "redis-server=8.8.0",
+    "flux": "flux=2.8.8",
 }
 KUBERAY = f"github.com/ray-project/kuberay/ray-operator@v{os.environ.get('QDP_KUBERAY') or '1.8.0'}"
 KUEUE = "sigs.k8s.io/kueue@v0.17.0"
 KIND = "sigs.k8s.io/kind@v0.33.0"
+ARGO_CD = "github.com/argoproj/argo-cd/v3@v3.4.3"
+KUSTOMIZE_CONTROLLER = "github.com/fluxcd/kustomize-controller@v1.9.5"
+SOURCE_CONTROLLER = "github.com/fluxcd/source-controller@v1.9.5"
+QUICKLY = (
+    "-gcflags=all=-l -dwarf=false",
+    "-ldflags=-s -w",
+)  # What we build need not run fast, or be debugged.
 
 
 def program(name):
@@ -58,8 +70,20 @@ def go_program(module, package=""):
     folder = CACHE / "programs" / f"{path.rpartition('/')[2]}-{version}"
     binary = folder / f"{path}{package}".rpartition("/")[2]
     if not binary.exists():
-        quickly = ("-gcflags=all=-l -dwarf=false", "-ldflags=-s -w")  # It need not run fast, or be debugged.
-        go("install", *quickly, f"{path}{package}@{version}", GOBIN=str(folder))
+        go("install", *QUICKLY, f"{path}{package}@{version}", GOBIN=str(folder))
+    return binary
+
+
+def flux_controller(module):
+    """`go install` refuses these, whose go.mod takes the API from a folder that is published as a module apart."""
+    path, version = module.split("@")
+    name = path.rpartition("/")[2]
+    binary = CACHE / "programs" / f"{name}-{version}" / name
+    if not binary.exists():
+        with tempfile.TemporaryDirectory() as source:
+            shutil.copytree(go_module(module), source, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            go("-C", source, "mod", "edit", f"-dropreplace={path}/api")
+            go("-C", source, "build", "-mod=mod", "-buildvcs=false", *QUICKLY, "-o", binary)
     return binary
 
 
