@@ -23,31 +23,24 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
-      priority: 0
     - name: Reason
       type: string
       jsonPath: .status.reason
-      priority: 0
     - name: Done
       type: integer
       jsonPath: .status.progress.shards
-      priority: 0
     - name: Shards
       type: integer
       jsonPath: .status.progress.totalShards
-      priority: 0
     - name: Rows
       type: integer
       jsonPath: .status.progress.rows
-      priority: 0
     - name: Attempt
       type: integer
       jsonPath: .status.attempt
-      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
-      priority: 0
     - name: Method
       type: string
       jsonPath: .spec.encoding.method
@@ -1530,27 +1523,21 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
-      priority: 0
     - name: Reason
       type: string
       jsonPath: .status.reason
-      priority: 0
     - name: Done
       type: integer
       jsonPath: .status.progress.shards
-      priority: 0
     - name: Tiles
       type: integer
       jsonPath: .status.progress.totalShards
-      priority: 0
     - name: Attempt
       type: integer
       jsonPath: .status.attempt
-      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
-      priority: 0
     - name: Rows
       type: string
       jsonPath: .spec.rows

@@ -66,8 +66,10 @@ def definition(kind: Kind) -> Schema:
             "status": status,
         },
     }
+    # The API server drops a priority of 0, and Argo CD would then never find the CRD in sync.
     columns = [
-        dict(zip(("name", "type", "jsonPath", "priority"), column, strict=True)) for column in _COLUMNS[kind]
+        {"name": name, "type": form, "jsonPath": path} | ({"priority": priority} if priority else {})
+        for name, form, path, priority in _COLUMNS[kind]
     ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
