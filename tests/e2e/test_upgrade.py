@@ -71,10 +71,12 @@ def test_a_running_job_goes_on_and_a_finished_one_stays_so(first_release, plane,
     [operator] = get(plane, "--namespace=qdp-system", "pods")["items"]
     assert operator["spec"]["containers"][0]["image"] == images.tag("operator")
 
-    # Only the new operator counts runs, so it has taken the job over midway.
+    # Only the new operator counts runs, so it has taken the job over midway, and follows its progress.
     same = {key: running[key] for key in ("attempt", "retries", "rayJobUid", "image", "startTime")}
-    progress = jobs.reaches("running", "Encoding", run=1, **same)["progress"]
-    assert 0 < progress["shards"] < progress["totalShards"]
+    jobs.reaches("running", "Encoding", run=1, **same)
+    seen = jobs.status("running").get("progress", {}).get("shards", 0)
+    eventually(lambda: jobs.status("running").get("progress", {}).get("shards", 0) > seen, PATIENCE)
+    assert jobs.status("running")["reason"] == "Encoding"
     assert jobs.finishes("running", done, MANY, LONG, **same) == {worker["metadata"]["name"]}
     assert (same["attempt"], same["image"], writers("running")) == (1, old_image, {"0.1.0"})
 
