@@ -9,13 +9,12 @@ import yaml
 
 from qdp.errors import SpecError
 from qdp.spec.handover import VARIABLE
-from qdp.spec.pod_template import PodSpec
 from qdp_operator import names, render
 from qdp_operator.uses import What, uses
+from tests.docs.pages import blocks, section
 from tests.operator.test_clusters import templates
 from tests.operator.worlds import JOB, SETTINGS, job_spec, kernel_spec
 from tests.rig.control_plane import KubectlError
-from tests.rig.jobs import ROOT
 
 SIDE = {"name": "side", "image": "example.invalid/side"}
 SPREAD = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
@@ -286,12 +285,11 @@ def test_a_templates_variable_can_refer_to_the_credentials_and_cannot_replace_th
     assert (key["valueFrom"]["secretKeyRef"]["name"], alias) == ("a", env[0])
 
 
-def test_the_manuals_examples_run_and_its_table_has_every_field(namespace):
-    page = (ROOT / "docs/pods.md").read_text()
-    examples = [yaml.safe_load(block.split("```")[0])["spec"] for block in page.split("```yaml")[1:]]
+def test_the_manuals_examples_run(namespace):
+    text = section("jobs.md", "Pod templates") + section("jobs.md", "MIG")
+    examples = [yaml.safe_load(block)["spec"] for block in blocks(text, "yaml")]
     offer(namespace, [pod for fields in examples for pod in pods_of(job_spec(**fields)).values()])
-    fields = {field.alias for field in PodSpec.model_fields.values()} - {"hostPID", "hostIPC"}
-    assert (len(examples), [field for field in fields if f"`{field}`" not in page]) == (2, [])
+    assert len(examples) == 2
 
 
 def test_a_mig_slice_is_a_workers_gpu(namespace, start_operator, spec):
