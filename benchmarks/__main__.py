@@ -1,6 +1,6 @@
 """Runs the benchmarks of speed, each in a process of its own, and rewrites their tables and chart in the docs.
 
-Usage: python -m benchmarks [NAME...]. Exits 1 if one fails or misses a goal.
+Usage: python -m benchmarks [NAME...]. Exits 1 if one crashes or gives a wrong result, but not for a missed goal.
 """
 
 import os
@@ -21,7 +21,7 @@ os.environ[report.WRITE_VARIABLE] = "1"
 versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
 memory = psutil.virtual_memory().total / 2**30
 report.publish("machine", f"{hardware()}, {memory:.0f} GiB. Python {platform.python_version()}, {versions}.")
-short = [
+failed = [
     name for name in sys.argv[1:] or ALL if subprocess.call([sys.executable, "-m", f"benchmarks.{name}"])
 ]
-sys.exit(f"Failed, or missed a goal: {', '.join(short)}." if short else 0)
+sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)

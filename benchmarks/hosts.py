@@ -1,4 +1,4 @@
-"""One host against two, each a Ray node pinned to its own core. The aim: 1.8 times, on a compute-bound job.
+"""One host against two, each a Ray node pinned to its own core.
 
 Run as root: python -m tests.rig.sandbox python -m benchmarks.hosts
 """
@@ -11,11 +11,14 @@ from pathlib import Path
 import psutil
 
 import qdp
+from benchmarks import report
 from tests.rig import sandbox
 from tests.rig.hosts import Hosts
 from tests.rig.jobs import features, job, put, save
 
 ROWS, QUBITS, REPS, ROUNDS = 4800, 14, 100, 3
+#: How many times as fast two hosts aim to be at encoding, on a job that is bound by simulating.
+GOAL = 1.8
 PARTS = ("workers", "driver", "store", "Ray")
 
 
@@ -69,7 +72,8 @@ def main():
             f"{part} {seconds / sum(used):.1%}" for part, seconds in zip(PARTS, used, strict=True)
         )
         print(f"{hosts:5} {call:7.1f} {encoding:11.1f}  {shares}")
-    print(f"Two hosts are {one[1] / two[1]:.2f} times as fast at encoding, {one[0] / two[0]:.2f} in all.")
+    speed = report.at_least(one[1] / two[1], GOAL)
+    print(f"Two hosts are {speed} times as fast at encoding, {one[0] / two[0]:.2f} in all.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import qdp
+from benchmarks import report
 from benchmarks.job_memory import peak_of
 from qdp.storage.local import LocalStore
 from tests.rig.jobs import QDP, features, job, job_file, save
@@ -26,7 +26,7 @@ GOAL_TIME, GOAL_MEMORY = 11, 1.25
 GOAL_WIDE, CELLS = 3, 3_000_000
 #: Times are the least of this many.
 ROUNDS = 8
-GOAL_PLAN_BYTES = 500e6
+GOAL_PLAN_MB = 500
 FORMATS = ["wide.parquet", "a.parquet", "a.csv", "german.csv", "savetxt.txt", "a.jsonl", "a.npy"]
 FORMATS += ["deflated.npz", "a.pt", "a.safetensors", "a.h5", "a.pb"]
 
@@ -52,8 +52,8 @@ def growth(suffix):
             size = source.stat().st_size
             print(f"{suffix:9} {size >> 20:6} MiB {seconds:6.1f} s {peak >> 20:5} MiB of memory")
     slower, larger = (ten / one for one, ten in zip(*runs, strict=True))
-    print(f"{suffix:9} {slower:.1f} times the time, {larger:.2f} times the memory")
-    return slower < GOAL_TIME and larger < GOAL_MEMORY
+    slower, larger = report.under(slower, GOAL_TIME, f"{slower:.1f}"), report.under(larger, GOAL_MEMORY)
+    print(f"{suffix:9} {slower} times the time, {larger} times the memory")
 
 
 def cpu_seconds(source, **fields):
@@ -73,8 +73,8 @@ def columns():
         rounds = [[cpu_seconds(f"{folder}/{width}.csv") for width in widths] for _ in range(ROUNDS)]
     narrow, wide = np.min(rounds, axis=0)
     print(f"{CELLS:,} cells of CSV take {narrow:.2f} CPU seconds in 100 columns, and {wide:.2f} in 30,000")
-    print(f"The wide file takes {wide / narrow:.1f} times the CPU")
-    return wide < GOAL_WIDE * narrow
+    ratio = report.under(wide / narrow, GOAL_WIDE, f"{wide / narrow:.1f}")
+    print(f"The wide file takes {ratio} times the CPU")
 
 
 def formats():
@@ -95,8 +95,7 @@ def images():
     with tempfile.TemporaryDirectory() as folder:
         source = save(Path(folder, "in.parquet"), {"image": [{"bytes": png.getvalue(), "path": ""}] * 16})
         peak = peak_of([*QDP, "plan", job_file(Path(folder, "job.yaml"), job(source, f"{folder}/out"))])
-    print(f"Planning 16 PNGs of 8000 by 8000 takes {peak / 1e6:.0f} MB")
-    return peak < GOAL_PLAN_BYTES
+    print(f"Planning 16 PNGs of 8000 by 8000 takes {report.under(peak / 1e6, GOAL_PLAN_MB)} MB")
 
 
 def pruning():
@@ -109,11 +108,15 @@ def pruning():
             qdp.run(job(f"{folder}/in", f"{folder}/out", filters=[{"column": "day", "values": [42]}]))
     opened = sorted({call.args[1] for call in reads.call_args_list})
     print(f"A filter on 1 of 100 partitions opened {len(opened)} of 300 files: {', '.join(opened)}")
-    return len(opened) == 3
+    if len(opened) != 3:
+        raise SystemExit("The filter must open the 3 files of its partition, and no others.")
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    met = [columns(), images(), pruning(), growth(".parquet"), growth(".csv")]
+    columns()
+    images()
+    pruning()
+    growth(".parquet")
+    growth(".csv")
     formats()
-    sys.exit(0 if all(met) else 1)

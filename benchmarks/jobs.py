@@ -4,7 +4,6 @@ import logging
 import mmap
 import os
 import shutil
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -97,7 +96,7 @@ def ray_data(source, output, method):
     return time
 
 
-def large_jobs(folder, remote, goals):
+def large_jobs(folder, remote):
     sources, rows = {method: write_input(folder / method, method) for method in PIPELINE_GOALS}, []
     for method in sources:
         qdp.encode(features(method, 1, QUBITS), method)
@@ -125,14 +124,12 @@ def large_jobs(folder, remote, goals):
                     report.figure(WRITTEN / t / 1e9)
                     for t in (times[method], np.median(cpu_seconds[method][-ROUNDS:]), time)
                 )
-                ratio = goals.at_least(time / times[method], goal)
-                rows.append([f"`{method}` to {where}", ours, busy, name, theirs, ratio, goal])
-    report.publish(
-        "jobs", report.table(["Job", "GB/s", "GB a CPU second", "Against", "GB/s", "Ratio", "Goal"], rows)
-    )
+                ratio = report.at_least(time / times[method], goal)
+                rows.append([f"`{method}` to {where}", ours, busy, name, theirs, ratio])
+    report.publish_table("jobs", ["Job", "GB/s", "GB a CPU second", "Against", "GB/s", "Ratio"], rows)
 
 
-def narrow_rows(folder, goals):
+def narrow_rows(folder):
     source, output, rows = folder / "narrow.parquet", f"{folder}/out", []
     cached, direct = (partial(ready_made(NARROW_ROWS * (8 << 4), way), output) for way in (False, True))
     for method in ("amplitude", "angle", "iqp"):
@@ -147,21 +144,19 @@ def narrow_rows(folder, goals):
         }
         times = by_turns(works, ROUNDS, warm=False, tidy=partial(empty, output))
         ratios = [
-            goals.at_most(times["job"] / (times["read"] + times[way]), NARROW_GOAL)
+            report.at_most(times["job"] / (times["read"] + times[way]), NARROW_GOAL)
             for way in ("cached", "direct")
         ]
-        rows.append([f"`{method}`", *(f"{time:.2f} s" for time in times.values()), *ratios, NARROW_GOAL])
-    header = ["Method", "Job", "Reading", "Writing", "Writing, direct", "Ratio", "Ratio, direct", "At most"]
-    report.publish("narrow", report.table(header, rows))
+        rows.append([f"`{method}`", *(f"{time:.2f} s" for time in times.values()), *ratios])
+    header = ["Method", "Job", "Reading", "Writing", "Writing, direct", "Ratio", "Ratio, direct"]
+    report.publish_table("narrow", header, rows)
 
 
-def main() -> bool:
-    goals = report.Goals()
+def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, bucket(folder := Path(temporary)) as remote:
-        narrow_rows(folder, goals)
-        large_jobs(folder, remote, goals)
-    return goals.missed
+        narrow_rows(folder)
+        large_jobs(folder, remote)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

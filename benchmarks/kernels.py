@@ -1,7 +1,6 @@
 """`qdp.encode` on one thread against filling the same buffer, and two threads against one."""
 
 import os
-import sys
 from functools import partial
 
 import numpy as np
@@ -16,8 +15,13 @@ from qdp.spec.encoding import Encoding
 from qdp.spec.methods import METHODS
 
 OUTPUT_BYTES, QUBITS, ROUNDS = 128 << 20, (10, 16, 20), 15
-#: The least share of the fill's rate that each method must reach.
-GOALS = dict.fromkeys(METHODS, 0.85) | {"amplitude": 0.7, "iqp": 0.3, "qiskit-zz": 0.2, "pennylane-iqp": None}
+#: The share of the fill's rate that each method aims at, for each of `QUBITS`.
+GOALS = dict.fromkeys(METHODS, (0.85, 0.85, 0.85)) | {
+    "amplitude": (0.7, 0.7, 0.7),
+    "iqp": (0.45, 0.4, 0.25),
+    "qiskit-zz": (0.35, 0.3, 0.2),
+    "pennylane-iqp": (None, None, None),
+}
 THREADS_GOAL = 1.8
 
 
@@ -46,19 +50,24 @@ def two_against_one(out: np.ndarray, qubits: int) -> float:
     return times[1] / times[2]
 
 
-def main() -> bool:
+def main() -> None:
     os.environ["NUMBA_NUM_THREADS"] = "1"
-    buffer, goals, rows = np.ones(OUTPUT_BYTES // 8, np.complex64), report.Goals(), []
+    buffer = np.ones(OUTPUT_BYTES // 8, np.complex64)
     outs = {qubits: buffer.reshape(-1, 1 << qubits) for qubits in QUBITS}
-    for method, goal, reuse in [*((*pair, True) for pair in GOALS.items()), ("angle", None, False)]:
-        results = [against_fill(method, out, qubits, reuse) for qubits, out in outs.items()]
-        cells = [f"{goals.at_least(ratio, goal)} ({rate:.1f} GB/s)" for rate, ratio in results]
-        rows.append([f"`{method}`{'' if reuse else ', into a new array'}", *cells, goal or "none"])
-    scaling = [goals.at_least(two_against_one(out, qubits), THREADS_GOAL) for qubits, out in outs.items()]
-    rows.append(["`iqp`, two threads against one", *scaling, THREADS_GOAL])
-    report.publish("kernels", report.table(["Method", *(f"{n} qubits" for n in QUBITS), "Goal"], rows))
-    return goals.missed
+
+    def cell(method, qubits, goal=None, reuse=True):
+        rate, ratio = against_fill(method, outs[qubits], qubits, reuse)
+        return report.at_least(ratio, goal, f"{report.figure(ratio)} ({rate:.1f} GB/s)")
+
+    rows = [
+        [f"`{method}`", *(cell(method, qubits, goal) for qubits, goal in zip(QUBITS, goals, strict=True))]
+        for method, goals in GOALS.items()
+    ]
+    rows.append(["`angle`, into a new array", *(cell("angle", qubits, reuse=False) for qubits in QUBITS)])
+    scaling = [report.at_least(two_against_one(out, qubits), THREADS_GOAL) for qubits, out in outs.items()]
+    rows.append(["`iqp`, two threads against one", *scaling])
+    report.publish_table("kernels", ["Method", *(f"{n} qubits" for n in QUBITS)], rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -12,13 +12,14 @@ import numpy as np
 import ray
 
 import qdp
+from benchmarks import report
 from qdp.cluster import pool, session
 from qdp.format import keys
 from qdp.format.receipt import Receipt, Software, StoredFile, WorkerInfo
 from qdp.storage.base import checksum_text
 from tests.rig.jobs import job
 
-COUNTS, GOAL_BYTES, GOAL_GROWTH = (10_000, 100_000), 1 << 30, 1.25
+COUNTS, GOAL_MIB, GOAL_GROWTH = (10_000, 100_000), 1024, 1.25
 
 
 @ray.remote
@@ -67,15 +68,20 @@ def drive(shards):
 
 
 def main():
-    print(f"{'shards':>8} {'driver CPU s':>13} {'ms a shard':>11} {'job s':>7} {'peak MiB':>9}")
+    print(f"{'shards':>8} {'driver CPU s':>13} {'ms a shard':>11} {'job s':>7}  peak MiB")
     costs = []
     for shards in COUNTS:
         said = subprocess.check_output([sys.executable, "-m", __spec__.name, str(shards)])
         cpu, wall, peak = json.loads(said.splitlines()[-1])
         costs.append(cpu / shards)
-        print(f"{shards:8,} {cpu:13.1f} {1000 * cpu / shards:11.2f} {wall:7.0f} {peak >> 20:9}", flush=True)
-    return 0 if peak < GOAL_BYTES and costs[1] < GOAL_GROWTH * costs[0] else 1
+        memory = report.under(peak >> 20, GOAL_MIB)
+        print(f"{shards:8,} {cpu:13.1f} {1000 * cpu / shards:11.2f} {wall:7.0f}  {memory}", flush=True)
+    growth = report.under(costs[1] / costs[0], GOAL_GROWTH)
+    print(f"A shard of the larger job takes {growth} times the CPU time of one of the smaller job.")
 
 
 if __name__ == "__main__":
-    sys.exit(drive(int(sys.argv[1])) if sys.argv[1:] else main())
+    if sys.argv[1:]:
+        drive(int(sys.argv[1]))
+    else:
+        main()

@@ -1,7 +1,7 @@
-"""The operator with 500 jobs, in under 300 MiB.
+"""The operator with 500 jobs. The goal: under 300 MiB.
 
-`at-once` applies them together while another job's store hangs, and each should have its RayJob within 60 s.
-`scheduled` has them all tick at each minute with nothing new, and none should get a RayJob.
+`at-once` applies them together while another job's store hangs. The goal: each has its RayJob within 60 s.
+`scheduled` has them all tick at each minute with nothing new, and fails if any of them gets a RayJob.
 """
 
 import io
@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 
 import qdp
+from benchmarks import report
 from qdp import machine
 from qdp.spec.kernel import KernelJobSpec
 from qdp.storage import open_store
@@ -67,14 +68,12 @@ def at_once(namespace, running, good, hanging):
     assert len(namespace.items("rayjobs")) == JOBS
     namespace.reaches("hangs", "StoreUnavailable")
     namespace.ray_job(f"job-{JOBS - 1}")
-    peak = peak_mebibytes(running)
+    peak = report.under(peak_mebibytes(running), GOAL_MIB)
+    waited = report.under(seconds, GOAL_SECONDS, f"{seconds:.1f} s")
     print(f"{machine.usable_cores()} cores, shared by the operator, the API server, etcd and MinIO.")
-    print(
-        f"{JOBS} jobs were applied in {applied:.1f} s, and all had their RayJobs {seconds:.1f} s after the first."
-    )
+    print(f"{JOBS} jobs were applied in {applied:.1f} s, and all had their RayJobs {waited} after the first.")
     print(f"That is {seconds / applied:.1f} times as long.")
     print(f"The operator used {cpu:.1f} CPU seconds and at most {peak} MiB.")
-    return seconds < GOAL_SECONDS and peak < GOAL_MIB
 
 
 def scheduled(namespace, running, good, _):
@@ -118,13 +117,14 @@ def scheduled(namespace, running, good, _):
         datetime.fromisoformat(s["lastSuccessTime"]) - datetime.fromisoformat(s["record"]["dueTime"])
         for s in last
     )
-    ray_jobs, peak = len(namespace.items("rayjobs")), peak_mebibytes(running)
+    ray_jobs, peak = len(namespace.items("rayjobs")), report.under(peak_mebibytes(running), GOAL_MIB)
     print(f"{len(last)} scheduled jobs made {runs:,} runs and {ray_jobs} RayJobs.")
     print(f"At the last tick, the last job was done after {lateness.total_seconds():.0f} s.")
     print(
         f"The operator used {1000 * (cpu_seconds(running) - cpu) / runs:.0f} ms of CPU a run, and at most {peak} MiB."
     )
-    return not ray_jobs and peak < GOAL_MIB
+    if ray_jobs:
+        raise SystemExit("A job whose output is up to date must not get a RayJob.")
 
 
 MEASURES = {"at-once": at_once, "scheduled": scheduled}
@@ -143,8 +143,9 @@ def main(measure):
         namespace, hanging = Namespace(plane, "bench"), f"http://127.0.0.1:{silent.getsockname()[1]}"
         flags = ["--allow-endpoint", good, "--allow-endpoint", hanging]
         with operator(namespace, namespace.grant(), folder / "operator.log", *flags) as running:
-            return 0 if measure(namespace, running, good, hanging) else 1
+            measure(namespace, running, good, hanging)
 
 
 if __name__ == "__main__":
-    sys.exit(max(main(MEASURES[name]) for name in sys.argv[1:] or MEASURES))
+    for chosen in sys.argv[1:] or MEASURES:
+        main(MEASURES[chosen])

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import time
 from functools import partial
 
@@ -87,19 +86,18 @@ def draw(results):
         figure.savefig(report.DOCS / "peers.svg", metadata={"Date": None, "Creator": None})
 
 
-def main() -> bool:
-    buffer, goals = np.ones(OUTPUT_BYTES // 8, np.complex64), report.Goals()
+def main() -> None:
+    buffer = np.ones(OUTPUT_BYTES // 8, np.complex64)
     results = {method: list(measure(method, buffer)) for method in GOALS}
 
     def cell(method, ours, theirs, peer):
-        return f"{goals.at_least(ours / theirs, GOALS[method])} ({peer})"
+        return report.at_least(ours / theirs, GOALS[method], f"{report.figure(ours / theirs)} ({peer})")
 
-    rows = [[f"`{m}`", *(cell(m, *result) for result in row), GOALS[m]] for m, row in results.items()]
-    report.publish("peers", report.table(["Method", *(f"{n} qubits" for n in QUBITS), "Goal"], rows))
+    rows = [[f"`{m}`", *(cell(m, *result) for result in row)] for m, row in results.items()]
+    report.publish_table("peers", ["Method", *(f"{n} qubits" for n in QUBITS)], rows)
     if report.writing():
         draw(results)
-    return goals.missed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

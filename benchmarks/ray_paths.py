@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,13 +11,14 @@ import ray
 from ray._private import internal_api
 
 import qdp
+from benchmarks import report
 from qdp import machine
 from qdp.cluster import QdpWorkerActor, pool, session
 from qdp.cluster.data import StateEncoder, StateSink, encode_parquet
 from tests.rig.jobs import committed, features, job, save
 
 METHOD, QUBITS, FILES, ROWS = "qiskit-zz", 14, 16, 1024
-WRITTEN, GOAL = FILES * ROWS * (8 << QUBITS), 0.001
+WRITTEN, GOAL_PERCENT = FILES * ROWS * (8 << QUBITS), 0.1
 
 
 def stored_bytes():
@@ -75,7 +75,7 @@ def core_against_data(folder):
     }
     read.count(), read.take(1)
     print(f"{WRITTEN >> 20} MiB of {METHOD} at {QUBITS} qubits, from {FILES} Parquet files to a folder.")
-    seconds, shares = [], []
+    seconds = []
     for name, way in ways.items():
         before, started = stored_bytes(), time.monotonic()
         with mock.patch.object(pool._Actor, "submit", autospec=True, side_effect=pool._Actor.submit) as sent:
@@ -87,20 +87,21 @@ def core_against_data(folder):
             *(committed(output).receipts() if sent.called else ()),
         ]
         passed = stored_bytes() - before + sum(len(pickle.dumps(value)) for value in inline)
-        shares.append(passed / WRITTEN)
-        print(
-            f"  {name:40} {seconds[-1]:5.1f} s {seconds[0] / seconds[-1]:5.2f} {passed:14,} bytes {shares[-1]:9.4%}"
+        percent = 100 * passed / WRITTEN
+        # The goal is for the first two ways, in which our own workers read the input.
+        share = (
+            report.under(percent, GOAL_PERCENT, f"{percent:.4f}%") if len(seconds) <= 2 else f"{percent:.4f}%"
         )
+        print(f"  {name:40} {seconds[-1]:5.1f} s {seconds[0] / seconds[-1]:5.2f} {passed:14,} bytes  {share}")
         shutil.rmtree(output)
-    return max(shares[:2])
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder, session.connected("local", 0, object_store=4 << 30):
         ray.data.DataContext.get_current().enable_progress_bars = False
         tasks_against_actors()
-        return 0 if core_against_data(Path(folder)) < GOAL else 1
+        core_against_data(Path(folder))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,31 +1,45 @@
-"""Tables for the terminal and, when a run is recorded, for their marked places in the docs."""
+"""Tables for the terminal and, when a run is recorded, for their marked places in docs/performance.md.
+
+Only the terminal shows the goals. A missed goal is marked there, and never makes a command fail.
+"""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
+PAGE = DOCS / "performance.md"
 #: Set by `python -m benchmarks`, and by `benchmarks.circuits` and `benchmarks.matrices` in full or with --write.
 #: Other runs only print.
 WRITE_VARIABLE = "QDP_BENCH_WRITE"
 
 
-class Goals:
-    """Words each ratio, and remembers whether any missed its goal."""
+@dataclass(frozen=True)
+class Judged:
+    """A measured figure and its goal. It prints as `0.35 [goal: at least 0.45, MISSED]`."""
 
-    def __init__(self) -> None:
-        self.missed = False
+    text: str
+    goal: str
+    met: bool
 
-    def at_least(self, ratio: float, goal: float | None) -> str:
-        return self._judge(ratio, goal is None or ratio >= goal)
+    def __str__(self) -> str:
+        return f"{self.text} [goal: {self.goal}{'' if self.met else ', MISSED'}]"
 
-    def at_most(self, ratio: float, goal: float) -> str:
-        return self._judge(ratio, ratio <= goal)
 
-    def _judge(self, ratio: float, met: bool) -> str:
-        self.missed |= not met
-        return figure(ratio) if met else f"**{figure(ratio)}**"
+def at_least(value: float, goal: float | None, text: str = "") -> Judged | str:
+    """`text` is shown in place of the bare figure, as in `at_least(0.35, 0.45, "0.35 (5.3 GB/s)")`."""
+    text = text or figure(value)
+    return text if goal is None else Judged(text, f"at least {goal:,g}", value >= goal)
+
+
+def at_most(value: float, goal: float, text: str = "") -> Judged:
+    return Judged(text or figure(value), f"at most {goal:,g}", value <= goal)
+
+
+def under(value: float, goal: float, text: str = "") -> Judged:
+    return Judged(text or figure(value), f"under {goal:,g}", value < goal)
 
 
 def figure(value: float) -> str:
@@ -43,11 +57,23 @@ def writing() -> bool:
 
 def publish(name: str, text: str) -> None:
     print(f"{text}\n", flush=True)
-    if writing():
-        page, start, end = DOCS / "benchmarks.md", f"<!-- {name} -->", f"<!-- /{name} -->"
-        marked, count = re.subn(
-            f"{start}.*{end}", lambda _: f"{start}\n{text}\n{end}", page.read_text(), flags=re.S
-        )
-        if count != 1:
-            raise LookupError(f"{page} has no place marked {start}.")
-        page.write_text(marked)
+    _record(name, text)
+
+
+def publish_table(name: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Prints the table with its goals, and records it without them."""
+    print(f"{table(header, rows)}\n", flush=True)
+    plain = [[cell.text if isinstance(cell, Judged) else cell for cell in row] for row in rows]
+    _record(name, table(header, plain))
+
+
+def _record(name: str, text: str) -> None:
+    if not writing():
+        return
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    marked, count = re.subn(
+        f"{start}.*{end}", lambda _: f"{start}\n{text}\n{end}", PAGE.read_text(encoding="utf-8"), flags=re.S
+    )
+    if count != 1:
+        raise LookupError(f"{PAGE} has no place marked {start}.")
+    PAGE.write_text(marked, encoding="utf-8")

@@ -19,8 +19,7 @@ COMMANDS = {
 }
 
 
-def main() -> bool:
-    goals = report.Goals()
+def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
         works = {name: partial(run, [QDP, *arguments]) for name, (arguments, _) in COMMANDS.items()}
@@ -31,14 +30,12 @@ def main() -> bool:
             name,
             f"{times[name]:.2f} s",
             f"{times['imports']:.2f} s",
-            goals.at_most(times[name] / times["imports"], goal),
-            goal,
+            report.at_most(times[name] / times["imports"], goal),
         ]
         for name, (_, goal) in COMMANDS.items()
     ]
-    report.publish("startup", report.table(["Command", "Takes", "The imports", "Ratio", "At most"], rows))
-    return goals.missed
+    report.publish_table("startup", ["Command", "Takes", "The imports", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

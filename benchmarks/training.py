@@ -1,6 +1,5 @@
 """The loader against reading its files raw."""
 
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -12,10 +11,14 @@ from benchmarks.measure import bucket, by_turns
 from qdp.engines.cpu.simd import aligned_empty
 from tests.rig.jobs import encoded, save
 
-LOADER_GOAL = 0.7
+#: The share of a raw read's rate that each way of reading aims at.
+GOALS = {
+    "a folder": {"in order": 0.7, "in order, mmap": 0.7, "shuffled": 0.7},
+    "MinIO": {"in order": 0.7, "shuffled": 0.6},
+}
 
 
-def loader(folder: Path, output: str, goals: report.Goals) -> list[list[str]]:
+def loader(folder: Path, output: str) -> list[list[object]]:
     rows = 1 << 17
     table = {"x": np.random.default_rng(0).random((rows, 10)), "label": np.arange(rows) * 10 // rows}
     ds = encoded(save(folder / "x.parquet", table), output, "angle", keep=["label"])
@@ -36,20 +39,18 @@ def loader(folder: Path, output: str, goals: report.Goals) -> list[list[str]]:
         works["in order, mmap"] = partial(epoch, mmap=True)
         works["by `numpy.load`"] = lambda: [len(np.load(store.locate(file.path))) for file in files]
     times, rows = by_turns(works, 5), []
+    where = "MinIO" if ds.files.is_remote else "a folder"
     for name, time in times.items():
-        goal = LOADER_GOAL if name.startswith("in order") else None
-        rate, ratio = report.figure(ds.manifest.bytes / time / 1e9), goals.at_least(times["raw"] / time, goal)
-        rows.append(["MinIO" if ds.files.is_remote else "a folder", name, rate, ratio, goal or "none"])
+        ratio = report.at_least(times["raw"] / time, GOALS[where].get(name))
+        rows.append([where, name, report.figure(ds.manifest.bytes / time / 1e9), ratio])
     return rows
 
 
-def main() -> bool:
-    goals = report.Goals()
+def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, bucket(folder := Path(temporary)) as remote:
-        rows = [row for place in (folder, remote) for row in loader(folder, f"{place}/angle", goals)]
-    report.publish("loader", report.table(["From", "Read", "GB/s", "To raw", "Goal"], rows))
-    return goals.missed
+        rows = [row for place in (folder, remote) for row in loader(folder, f"{place}/angle")]
+    report.publish_table("loader", ["From", "Read", "GB/s", "To raw"], rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -23,6 +23,15 @@ from benchmarks.measure import hardware
 RING_GOALS = dict(zip(families.QUBITS, (8, 40, 10, 4, 3), strict=True))
 OTHER_GOALS = dict(zip(families.QUBITS, (4, 20, 5, 2, 2), strict=True))
 THREADS_GOAL = 1.8
+#: The circuits and sizes whose profiles the docs show. Between them they meet each of the engine's limits.
+PROFILED = {
+    "ring": (8, 12, 16, 20),
+    "chebyshev": (8, 12, 16, 20),
+    "hubregtsen": (20,),
+    "yz-cx": (8,),
+    "reuploading": (8,),
+    "qaoa": (12, 20),
+}
 PACKAGES = ("numpy", "numba", "pennylane-lightning", "pennylane", "jax", "qulacs", "qiskit-aer", "qsimcirq")
 STATE_PARTS, MEASURE_PARTS = ("peers", "threads"), ("narrow", "wide", "hard", "job")
 
@@ -39,47 +48,46 @@ def against_peers(names, sizes, peers, rounds):
             times = ", ".join(f"{who} {report.figure(time)}" for who, time in result.peers.items())
             print(f"{name}, {qubits} qubits: ours {report.figure(result.ours)}, {times}", file=sys.stderr)
 
-    def ratio(name, qubits):
-        result, goal = results[name, qubits], goal_of(name, qubits)
-        figure = report.Goals().at_least(result.peers[result.best_peer] / result.ours, goal)
-        return f"{figure} ({result.best_peer}{f', goal {goal}' if goal else ''})"
-
     def times(result):
         theirs = (report.figure(result.peers[peer]) if peer in result.peers else "left out" for peer in peers)
         return report.figure(result.ours), *theirs, report.figure(result.compile_seconds * 1e3)
 
-    rows = [[f"`{name}`", *(ratio(name, qubits) for qubits in sizes)] for name in names]
-    report.publish("circuits", report.table(["Circuit", *(f"{n} qubits" for n in sizes)], rows))
+    rows = [[f"`{name}`", *(results[name, n].speed(goal_of(name, n)) for n in sizes)] for name in names]
+    report.publish_table("circuits", ["Circuit", *(f"{n} qubits" for n in sizes)], rows)
     rows = [[f"`{name}`", qubits, *times(result)] for (name, qubits), result in results.items()]
-    report.publish(
-        "circuit-times", report.table(["Circuit", "Qubits", "Ours", *peers, "Compiling, ms"], rows)
-    )
+    report.publish_table("circuit-times", ["Circuit", "Qubits", "Ours", *peers, "Compiling, ms"], rows)
     return results
 
 
 def profiles(results, rounds):
-    """Of the cells that miss their goals."""
-    rate, rows = profile.multiply_adds_a_second(rounds), []
+    """Publishes the profiles of `PROFILED`. Then prints that of each circuit and size that misses its goal."""
+    rate, shown, missed = profile.multiply_adds_a_second(rounds), [], []
     for (name, qubits), result in results.items():
         goal, best = goal_of(name, qubits), result.peers[result.best_peer]
-        if goal and best / goal < result.ours:
-            found = profile.measure(name, qubits, rate, rounds)
-            times = (best / goal, found.arithmetic, found.whole - found.rest, found.rest)
-            rows.append(
-                [f"`{name}`", qubits, found.stages, f"{found.sweeps:.0f}", *map(report.figure, times)]
-            )
-    header = ["Circuit", "Qubits", "Stages", "Sweeps", "The goal allows", "Arithmetic", "Blocks", "The rest"]
-    report.publish("circuit-profile", report.table(header, rows))
+        is_shown, is_missed = qubits in PROFILED.get(name, ()), goal and best / goal < result.ours
+        if not (is_shown or is_missed):
+            continue
+        found = profile.measure(name, qubits, rate, rounds)
+        times = (found.arithmetic, found.whole - found.rest, found.rest)
+        row = [f"`{name}`", qubits, found.stages, f"{found.sweeps:.0f}", *map(report.figure, times)]
+        if is_shown:
+            shown.append(row)
+        if is_missed:
+            missed.append([*row, report.figure(best / goal)])
+    header = ["Circuit", "Qubits", "Stages", "Sweeps", "Arithmetic", "Blocks", "The rest"]
+    report.publish_table("circuit-profile", header, shown)
+    if missed:
+        print(f"Where a goal is missed:\n{report.table([*header, 'The goal allows'], missed)}\n", flush=True)
 
 
 def two_threads(names, cores, rounds):
     def cell(name, qubits):
         ratio, extra = scaling.measure(name, qubits, cores, rounds)
-        return f"{report.Goals().at_least(ratio, THREADS_GOAL)} ({extra / 2**20:.1f} MiB)"
+        return report.at_least(ratio, THREADS_GOAL, f"{report.figure(ratio)} ({extra / 2**20:.1f} MiB)")
 
-    header = ["Circuit", *(f"{n} qubits, batch of {scaling.rows(n):,}" for n in scaling.QUBITS), "Goal"]
-    rows = [[f"`{name}`", *(cell(name, n) for n in scaling.QUBITS), THREADS_GOAL] for name in names]
-    report.publish("circuit-threads", report.table(header, rows))
+    header = ["Circuit", *(f"{n} qubits, batch of {scaling.rows(n):,}" for n in scaling.QUBITS)]
+    rows = [[f"`{name}`", *(cell(name, n) for n in scaling.QUBITS)] for name in names]
+    report.publish_table("circuit-threads", header, rows)
 
 
 def machine(place, packages):

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 import qdp
+from benchmarks import report
 from benchmarks.circuits.families import instance
 from benchmarks.circuits.peers import PEERS
 from benchmarks.measure import require_same, seconds
@@ -30,6 +31,11 @@ class Times:
     @property
     def best_peer(self) -> str:
         return min(self.peers, key=self.peers.get)
+
+    def speed(self, goal: float | None) -> report.Judged | str:
+        """How many times as fast we are as the fastest peer, with that peer's name."""
+        ratio = self.peers[self.best_peer] / self.ours
+        return report.at_least(ratio, goal, f"{report.figure(ratio)} ({self.best_peer})")
 
 
 @dataclass
