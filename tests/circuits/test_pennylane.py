@@ -1,8 +1,6 @@
 """PennyLane's functions against its own `default.qubit`, global phase included."""
 
 import inspect
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +16,7 @@ from tests.circuits.frameworks import (
     random_unitary,
     rows,
 )
+from tests.docs.pages import blocks, section
 
 qml = pytest.importorskip("pennylane")
 pnp = qml.numpy
@@ -362,7 +361,7 @@ def test_the_function_is_called_once_and_leaves_an_outer_queue_alone():
 
 def test_the_examples_in_the_manual_run():
     pytest.importorskip("qiskit")
-    page = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
-    for example in re.findall(r"```python\n(.*?)```", page, re.S):
+    from_qiskit, from_pennylane = blocks(section("encodings.md", "Qiskit and PennyLane"), "python")
+    for example in (from_qiskit, from_pennylane):
         exec(example, names := {})
         np.testing.assert_allclose(np.linalg.norm(names["states"], axis=1), np.ones(100), rtol=1e-5)

@@ -1,7 +1,6 @@
 """What OpenQASM programs mean, and how the others are refused."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from qdp.circuits.gates import Gate
 from qdp.circuits.qasm import read
 from qdp.errors import SpecError
 from tests.circuits.reference import states
+from tests.docs.pages import blocks, section
 
 HEAD = 'OPENQASM 3.0;\ninclude "stdgates.inc";\ninput array[float[64], 3] x;\nqubit[4] q;\n'
 ROW = [0.3, -0.8, 2.6]
@@ -105,8 +105,7 @@ def test_features_are_the_inputs_in_the_order_of_declaration():
 
 
 def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/openqasm.md").read_text(encoding="utf-8")
-    sequence = read(page.split("```qasm")[1].split("```")[0])
+    sequence = read(blocks(section("encodings.md", "OpenQASM"), "qasm")[0])
     assert (sequence.qubits, sequence.features, sequence.size) == (4, 4, 20)
 
 

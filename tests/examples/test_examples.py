@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import qdp
+from tests.docs.pages import section
 from tests.rig.jobs import ROOT, cli
 
 
@@ -32,7 +33,7 @@ def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
 
 
 def test_the_measuring_page_runs(tmp_path, monkeypatch):
-    page, names = (ROOT / "docs/measuring.md").read_text(), {}
+    page, names = section("measurements.md", "Measuring"), {}
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     cli(*re.search(r"```sh\nqdp (.*?)```", page, re.S)[1].replace("\\\n", "").split())
@@ -48,14 +49,15 @@ def test_the_measuring_page_runs(tmp_path, monkeypatch):
 def test_the_page_on_snapshots_runs(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    page, stored = ((ROOT / f"docs/{name}.md").read_text() for name in ("snapshots", "format"))
-    making, freeing = re.findall(r"```sh\n(.*?)```", page, re.S)
+    page = section("outputs.md", "Appending and replacing") + section("outputs.md", "Snapshots")
+    making, freeing = blocks(page, "sh")
+    [reading] = blocks(section("format.md", "Reading with NumPy"), "python")
     path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", making], env=os.environ | path, check=True)
     said = re.findall(r"^(qdp\.open.*?)  # (.*)", page, re.M)
     assert [str(eval(call)) == shape for call, shape in said] == [True, True]
     subprocess.run(["sh", "-ec", freeing], env=os.environ | path, check=True)
-    exec(re.search(r"```python\n(.*?)```", stored, re.S)[1].replace("out/digits", "out/week"), names := {})
+    exec(reading.replace("out/digits", "out/week"), names := {})
     np.testing.assert_array_equal(names["states"], qdp.open("out/week")[:])
 
 
@@ -81,7 +83,7 @@ def test_the_kernel_pages_run(tmp_path, monkeypatch):
 
 
 def test_the_circuits_page_says_what_happens(tmp_path):
-    page, names = (ROOT / "docs/circuits.md").read_text(), {}
+    page, names = section("encodings.md", "Your own circuit"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
     circuit = names["circuit"]
     assert f"# {circuit.qubits, circuit.features, circuit.gates, circuit.depth}" in page
