@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import qdp
-from tests.docs.pages import section
+from tests.docs.pages import blocks, section
 from tests.rig.jobs import ROOT, cli
 
 
