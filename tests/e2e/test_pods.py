@@ -4,6 +4,9 @@ import contextlib
 import io
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -20,6 +23,7 @@ from qdp.storage import open_store
 from qdp.storage.s3_clients import shared_client
 from tests.circuits import reference
 from tests.deploy.installs import helm
+from tests.docs.pages import blocks, page
 from tests.e2e.jobs import CIRCUIT, HEAD, PATIENCE, RING, SMALL, Jobs, X
 from tests.rig import images
 from tests.rig.http import answers, ask, states_in
@@ -28,6 +32,7 @@ from tests.rig.minio import CREDENTIALS, Authority, minio
 from tests.rig.processes import eventually
 from tests.rig.sandbox import NODE_ADDRESS
 from tools.generate import CHART
+from tools.programs import program
 
 AMPLITUDE = {"method": "amplitude"}
 KERNELS = ROOT / "manifests/examples/kernels.yaml"
@@ -333,3 +338,33 @@ def test_kuberay_takes_every_example_and_its_pods_are_admitted(jobs, plane):
         jobs.delete_all()
     finally:
         plane.kubectl("uncordon", "node")
+
+
+def test_the_tutorials_numbered_steps_word_for_word(cluster, plane, tmp_path):
+    """It comes last, since it takes the place of the release that the other tests use."""
+    helm("uninstall", "qdp", "-n", "qdp-system", plane=plane)
+    steps = page("tutorial-cluster.md").partition("\n## 1. ")[2]
+    script = "\n".join(blocks(steps, "sh"))
+    folders = [
+        *(program(name).parent for name in ("helm", "kubectl", "mc")),
+        Path(sys.executable).parent,
+        os.defpath,
+    ]
+    environment = {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "HOME": str(tmp_path),
+        "KUBECONFIG": str(plane.kubeconfig),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "OPERATOR": "localhost/operator",
+        "WORKER": "localhost/worker-cpu",
+        "TAG": "test",
+    }
+    with open(log := tmp_path / "log", "w") as file:
+        done = subprocess.run(
+            ["bash", "-ec", script], cwd=ROOT, env=environment, stdout=file, stderr=file, timeout=900
+        )
+    said = log.read_text()
+    assert done.returncode == 0, said
+    assert [
+        text for text in ("Succeeded", "1,347 rows", "1,797 rows", "3 runs, 2 attempts") if text not in said
+    ] == []
