@@ -17,7 +17,7 @@ def output_of(*command, cwd):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_the_example_and_names_its_commit(tmp_path, source):
+def test_an_installed_package_runs_a_circuit_job_and_names_its_commit(tmp_path, source):
     repository, work = tmp_path / "repository", tmp_path / "work"
     shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "__pycache__", "out", "tests"))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
@@ -59,7 +59,10 @@ def test_an_installed_package_runs_the_example_and_names_its_commit(tmp_path, so
         [".venv/bin/qdp", "run", "examples/digits.yaml", "--ray", "local"], cwd=work, capture_output=True
     )
     assert (without_ray.returncode, b"`ray` extra" in without_ray.stderr) == (2, True)
-    output_of(".venv/bin/qdp", "run", "examples/digits.yaml", cwd=work)
-    assert "1,797 rows" in output_of(".venv/bin/qdp", "verify", "out/digits", cwd=work)
-    assert committed(work / "out/digits").manifest.software.commit == commit
+    first_call = [".venv/bin/python", "-c", "import qdp; qdp.encode([[0], [1]], 'basis', qubits=1)"]
+    said = [subprocess.run(first_call, cwd=work, capture_output=True, check=True).stderr for _ in range(2)]
+    assert (said[0].count(b"Compiling qdp's CPU kernels"), said[1]) == (1, b"")
+    output_of(".venv/bin/qdp", "run", "examples/circuit.yaml", cwd=work)
+    assert "1,797 rows" in output_of(".venv/bin/qdp", "verify", "out/circuit", cwd=work)
+    assert committed(work / "out/circuit").manifest.software.commit == commit
     assert list(work.glob(".venv/lib/*/site-packages/qdp/engines/cuda/**/*.cu"))

@@ -5,6 +5,7 @@ Numba notices a change only in a kernel's own file. After editing one that kerne
 """
 
 import contextlib
+import logging
 import os
 import shutil
 import tempfile
@@ -12,6 +13,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,7 +32,24 @@ def _adopt_compiled_kernels() -> None:
             os.rename(shutil.copytree(compiled, f"{draft}/cache"), cache)
 
 
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once why a call is slow. Numba sends the event only for a kernel that is not in its cache."""
+
+    has_spoken = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_spoken and started.data["dispatcher"].py_func.__module__.startswith("qdp."):
+            self.has_spoken = True
+            # A program that has not set up logging, such as a notebook, shows only warnings.
+            level = logging.INFO if log.hasHandlers() else logging.WARNING
+            log.log(level, "Compiling qdp's CPU kernels for their first use. This takes some seconds.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
 _adopt_compiled_kernels()
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:
