@@ -14,9 +14,9 @@ from tests.docs.pages import blocks, section
 from tests.rig.jobs import ROOT, cli
 
 
-@pytest.mark.parametrize("name", ["svm", "pennylane", "projected"])
+@pytest.mark.parametrize("name", ["a quantum-kernel SVM", "a PennyLane classifier", "a projected kernel"])
 def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
-    page = (ROOT / f"docs/example-{name}.md").read_text()
+    page = section("measurements.md", f"Example: {name}")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     done = subprocess.run(
         ["sh", "-ec", re.search(r"```sh\n(qdp run.*?)```", page, re.S)[1]],
@@ -29,7 +29,7 @@ def test_the_page_runs_and_reaches_its_accuracy(tmp_path, name):
     assert "Warning" not in done.stderr
     assert "crowd" not in done.stderr
     assert float(re.search(r"Test accuracy: ([0-9.]+)", done.stdout)[1]) >= 0.9
-    assert name != "projected" or done.stdout.splitlines()[-2] in page
+    assert "projected" not in name or done.stdout.splitlines()[-2] in page
 
 
 def test_the_measuring_page_runs(tmp_path, monkeypatch):
@@ -64,9 +64,8 @@ def test_the_page_on_snapshots_runs(tmp_path, monkeypatch):
 def test_the_kernel_pages_run(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    jobs, kernels, stored = (
-        (ROOT / f"docs/{name}.md").read_text() for name in ("kernel-jobs", "kernels", "format")
-    )
+    jobs, kernels = (section("measurements.md", title) for title in ("Kernel jobs", "Kernel matrices"))
+    stored = (ROOT / "docs/format.md").read_text()
     for command in re.search(r"```sh\n(.*?)```", jobs, re.S)[1].splitlines():
         cli(*command.split()[1:])
     names, results = {}, []
