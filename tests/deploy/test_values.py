@@ -306,8 +306,6 @@ def test_the_roles_for_namespace_admins_give_users_what_the_charts_do():
     assert shipped == aggregated(objects(IMAGES))
 
 
-def test_the_manual_names_every_value():
-    manual = (ROOT / "docs/install.md").read_text()
+def test_the_schema_names_every_value():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     assert values.keys() == json.loads((CHART / "values.schema.json").read_text())["properties"].keys()
-    assert [name for name in values if f"`{name}`" not in manual and f"`{name}." not in manual] == []

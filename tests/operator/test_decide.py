@@ -9,7 +9,6 @@ from qdp_operator.decide import decide, question
 from qdp_operator.status import Reason, Status
 from qdp_operator.world import Pod, RayJob, StoreView, Trouble, World
 from tests.operator.worlds import JOB, MANIFEST, NOW, SETTINGS, at, job_spec, report
-from tests.rig.jobs import ROOT
 
 FIRST, SECOND = JOB.ray_job(1), JOB.ray_job(2)
 EMPTY, UNREADABLE, COMMITTED = (
@@ -172,8 +171,3 @@ def test_any_job_name_gives_a_name_that_kuberay_takes(name):
     assert len(child) <= 47
     assert child[0].isalpha()
     assert "." not in child
-
-
-def test_the_docs_explain_every_reason():
-    page = (ROOT / "docs/status.md").read_text()
-    assert [reason for reason in Reason if f"`{reason}`" not in page] == []

@@ -17,6 +17,7 @@ from qdp.format.reports import Heartbeat, Progress
 from qdp_operator.metrics import Metrics
 from qdp_operator.names import JobRef
 from tests.deploy.installs import IMAGES, HelmError, helm
+from tests.docs.pages import blocks, section
 from tests.operator.conftest import QUICK
 from tests.operator.test_day_two import finish
 from tests.operator.test_operator import end_with, report
@@ -216,7 +217,7 @@ def test_alerts_fire_outlast_a_failover_and_resolve(namespace, spec, bucket, pro
             "Failed": True,
         }
         assert server.values("sum(qdp_runs_total)") == server.values("sum(qdp_run_seconds_count)") == [4]
-        (example,) = re.findall("```promql\n(.*)\n", (ROOT / "docs/monitoring.md").read_text())
+        (example,) = blocks(section("operating.md", "Alerts"), "promql")
         assert (server.query(example), len(server.query(example.replace("3600", "0")))) == ([], 5)
 
         failover = time.time()
