@@ -16,7 +16,8 @@ from qdp.format.writer import FileWriter
 from qdp.storage import Connection, open_store
 from qdp.storage.s3_clients import input_client, shared_client
 from qdp.storage.s3_parts import EqualParts
-from tests.rig.jobs import ROOT, cli, features, job, problems, put, save, snapshot, unit
+from tests.docs.pages import blocks, section
+from tests.rig.jobs import cli, features, job, problems, put, save, snapshot, unit
 from tests.rig.minio import add_user
 from tests.rig.seaweedfs import seaweedfs
 
@@ -51,7 +52,7 @@ def become(monkeypatch, variables, prefix=""):
 
 
 def documented_policy(bucket):
-    [policy] = re.findall("```json\n(.*?)```", (ROOT / "docs/stores.md").read_text(), re.S)
+    [policy] = blocks(section("inputs.md", "Rights in the store"), "json")
     return policy.replace("BUCKET", bucket.removeprefix("s3://"))
 
 
