@@ -1,5 +1,5 @@
 # For a cluster that tenants share. Give Helm this file before your own values.
-# docs/security.md#the-policy explains each key. In a list of names, * matches any text.
+# docs/operating.md#the-policy explains each key. In a list of names, * matches any text.
 policy:
   # Another account may hold a cloud identity that is not the tenant's.
   serviceAccounts: [default]

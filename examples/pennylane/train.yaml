@@ -1,4 +1,4 @@
-# The training digits 0 to 3 as 4-qubit states. See docs/example-pennylane.md.
+# The training digits 0 to 3 as 4-qubit states. See docs/measurements.md#example-a-pennylane-classifier.
 apiVersion: qdp-encode.dev/v1alpha1
 kind: QdpEncodeJob
 metadata:

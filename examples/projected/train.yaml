@@ -1,4 +1,4 @@
-# X, Y and Z on each of 64 qubits, one for each pixel of the training digits. See docs/example-projected.md.
+# X, Y and Z on each of 64 qubits, one for each pixel of the training digits. See docs/measurements.md#example-a-projected-kernel.
 apiVersion: qdp-encode.dev/v1alpha1
 kind: QdpEncodeJob
 metadata:

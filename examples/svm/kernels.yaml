@@ -1,4 +1,4 @@
-# The two matrices of the SVM, from the outputs of train.yaml and test.yaml. See docs/kernel-jobs.md.
+# The two matrices of the SVM, from the outputs of train.yaml and test.yaml. See docs/measurements.md#kernel-jobs.
 apiVersion: qdp-encode.dev/v1alpha1
 kind: QdpKernelJob
 metadata:

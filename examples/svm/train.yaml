@@ -1,4 +1,4 @@
-# The training digits as 8-qubit ZZ states. See docs/example-svm.md.
+# The training digits as 8-qubit ZZ states. See docs/measurements.md#example-a-quantum-kernel-svm.
 apiVersion: qdp-encode.dev/v1alpha1
 kind: QdpEncodeJob
 metadata:

@@ -1,5 +1,5 @@
 # Ray on a second network, here IP over InfiniBand, and workers near their input. It needs Multus with a
-# NetworkAttachmentDefinition called ipoib, and a device plugin that advertises rdma/hca. See docs/networks.md.
+# NetworkAttachmentDefinition called ipoib, and a device plugin that advertises rdma/hca. See docs/ray.md#networks.
 apiVersion: qdp-encode.dev/v1alpha1
 kind: QdpEncodeJob
 metadata:

@@ -1,4 +1,4 @@
-# Answers rows with the states that manifests/examples/cpu.yaml would store for them. See docs/serving.md.
+# Answers rows with the states that manifests/examples/cpu.yaml would store for them. See docs/outputs.md#serving.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:

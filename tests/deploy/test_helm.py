@@ -32,7 +32,7 @@ from tools.programs import program
 
 JOBS, KERNELS = "qdpencodejobs.qdp-encode.dev", "qdpkerneljobs.qdp-encode.dev"
 FOR_ADMINS = MANIFESTS / "rbac/namespace-admins.yaml"
-#: Written out, so that the operator gains no right without a change here and in docs/security.md.
+#: Written out, so that the operator gains no right without a change here and in docs/operating.md#security.
 RIGHTS = {
     JOBS: {"get", "list", "watch"},
     f"{JOBS}/status": {"update"},

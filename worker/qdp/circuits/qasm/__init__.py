@@ -1,4 +1,4 @@
-"""OpenQASM 3, as far as it describes a unitary circuit. docs/openqasm.md says what is accepted.
+"""OpenQASM 3, as far as it describes a unitary circuit. docs/encodings.md#openqasm says what is accepted.
 
 `tokens` and `syntax` turn text into statements, one at a time. `reader` runs each statement, after `cost` has
 counted what it would take. `scope` evaluates expressions, with the arithmetic of `values` and the indexing of `arrays`.
