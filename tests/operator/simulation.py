@@ -180,7 +180,7 @@ class Cluster:
         decision = decide(world)
         assert decide(world) == decision
         with contextlib.suppress(KubeError, CrashError):
-            apply(decision, world, {"version": job.version}, self)
+            apply(decision, world, {"version": job.version, "metadata": {}}, self)
 
     def _answer(self, asked, spec, state):
         view, output = StoreView(at(state.clock), self.readable), state.output
