@@ -11,15 +11,10 @@ from numpy.typing import NDArray
 from qdp.circuits.angles import Angle, Expression, apply
 from qdp.circuits.expansion import Group
 from qdp.circuits.fusion import bits
-from qdp.circuits.gates import Gate
+from qdp.circuits.gates import PAULIS, Gate
 from qdp.circuits.synthesis import MAX_MATRIX_QUBITS, TOLERANCE, phases, unitary
 from qdp.errors import SpecError
 
-_PAULIS: Mapping[str, NDArray[Any]] = {
-    "X": np.array([[0, 1], [1, 0]]),
-    "Y": np.array([[0, -1j], [1j, 0]]),
-    "Z": np.diag([1, -1]),
-}
 #: Qiskit's letters for the projectors on a Pauli's eigenstates: that Pauli, and 0 for eigenvalue 1 or 1 for -1.
 _PROJECTORS = {"+": ("X", 0), "-": ("X", 1), "r": ("Y", 0), "l": ("Y", 1), "0": ("Z", 0), "1": ("Z", 1)}
 #: The gate that turns a Pauli into Z.
@@ -34,7 +29,7 @@ class Term(NamedTuple):
 
 def pauli_rotation(letters: Mapping[int, str], angle: Angle) -> Group:
     """exp(-1j * angle / 2 * P), for the product P of the letters."""
-    targets = [qubit for qubit, letter in letters.items() if letter in _PAULIS]
+    targets = [qubit for qubit, letter in letters.items() if letter in PAULIS]
     controls = tuple(
         (qubit, _PROJECTORS[letter][1]) for qubit, letter in letters.items() if letter in _PROJECTORS
     )
@@ -131,11 +126,11 @@ def _clusters(terms: Sequence[Term]) -> Iterator[list[Term]]:
 
 
 def _axis(letter: str) -> str:
-    return letter if letter in _PAULIS else _PROJECTORS[letter][0]
+    return letter if letter in PAULIS else _PROJECTORS[letter][0]
 
 
 def _matrix(letter: str | None) -> NDArray[Any]:
     if letter in _PROJECTORS:
         axis, value = _PROJECTORS[letter]
-        return np.asarray((np.eye(2) + (-1) ** value * _PAULIS[axis]) / 2)
-    return np.eye(2) if letter is None else _PAULIS[letter]
+        return np.asarray((np.eye(2) + (-1) ** value * PAULIS[axis]) / 2)
+    return np.eye(2) if letter is None else PAULIS[letter]

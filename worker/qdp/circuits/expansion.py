@@ -1,13 +1,12 @@
 """Writes out a library's nested operations as gates, within the limits, and says where a refused one lies."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from qdp.circuits import limits
-from qdp.circuits.gates import Gate
+from qdp.circuits.gates import Controls, Gate
 from qdp.errors import SpecError, printable
 
-Controls: TypeAlias = tuple[tuple[int, int], ...]
 #: Operations that make no gate take time too, so there is a limit on those that are looked at.
 _MAX_VISITS = 4 * limits.MAX_GATES
 

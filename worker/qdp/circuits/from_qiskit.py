@@ -13,7 +13,7 @@ from qdp.circuits import limits, synthesis
 from qdp.circuits.angles import Angle, feature
 from qdp.circuits.evolution import Term, axis_rotation, evolution, matrix_evolution, pauli_rotation
 from qdp.circuits.expansion import Expansion, Group, check_gates, fingerprint
-from qdp.circuits.gates import GATES, Gate, GateSequence
+from qdp.circuits.gates import GATES, Gate, GateSequence, same_gate
 from qdp.circuits.synthesis import controls_at
 from qdp.errors import SpecError, printable
 
@@ -27,10 +27,6 @@ except ImportError as error:
 from qdp.circuits.qiskit_parameters import to_angle
 
 
-def _same(name: str) -> Callable[..., list[Gate]]:
-    return lambda *angles: [Gate(name, tuple(range(GATES[name].qubits)), angles)]
-
-
 def _xx_and_yy(theta: Angle, beta: Angle, qubit: int, sign: int) -> list[Gate]:
     turn = Gate("rz", (qubit,), (sign * beta,))
     return [turn, Gate("rxx", (0, 1), (theta / 2,)), Gate("ryy", (0, 1), (sign * theta / 2,)), turn.inverse()]
@@ -38,11 +34,11 @@ def _xx_and_yy(theta: Angle, beta: Angle, qubit: int, sign: int) -> list[Gate]:
 
 _STANDARD = library.get_standard_gate_name_mapping()
 _BY_NAME: Mapping[str, Callable[..., Sequence[Gate | Group]]] = {
-    **{name: _same(name) for name in GATES if name != "gphase"},
-    "global_phase": _same("gphase"),
-    "u1": _same("p"),
+    **{name: same_gate(name) for name in GATES if name != "gphase"},
+    "global_phase": same_gate("gphase"),
+    "u1": same_gate("p"),
     "u2": lambda phi, lam: [Gate("u", (0,), (math.pi / 2, phi, lam))],
-    "u3": _same("u"),
+    "u3": same_gate("u"),
     "r": lambda theta, phi: [Gate("u", (0,), (theta, phi - math.pi / 2, math.pi / 2 - phi))],
     "rzx": lambda theta: [pauli_rotation({0: "Z", 1: "X"}, theta)],
     "iswap": lambda: [Gate(name, (0, 1), (-math.pi / 2,)) for name in ("rxx", "ryy")],

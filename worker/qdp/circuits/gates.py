@@ -7,9 +7,9 @@ Each has the matrix that Qiskit gives it, global phase included. Any of them may
 import cmath
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from qdp.circuits import limits
 from qdp.circuits.angles import Angle, Expression, in_order
 from qdp.errors import SpecError
+
+Controls: TypeAlias = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Gate(NamedTuple):
     qubits: tuple[int, ...] = ()
     angles: tuple[Angle, ...] = ()
     #: Each control's qubit, and the value (0 or 1) at which the gate acts.
-    controls: tuple[tuple[int, int], ...] = ()
+    controls: Controls = ()
 
     @property
     def all_qubits(self) -> tuple[int, ...]:
@@ -103,6 +105,11 @@ class Gate(NamedTuple):
         theta, phi, lam = self.angles
         steps = (("p", lam), ("ry", theta), ("p", phi))
         return [Gate(name, self.qubits, (angle,), self.controls) for name, angle in steps]
+
+
+def same_gate(name: str) -> Callable[..., list[Gate]]:
+    """A function from angles to the one gate `name`, for a library's gate that equals one of the `GATES`."""
+    return lambda *angles: [Gate(name, tuple(range(GATES[name].qubits)), angles)]
 
 
 def inverse(gates: Sequence[Gate]) -> list[Gate]:

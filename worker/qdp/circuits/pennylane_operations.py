@@ -14,13 +14,9 @@ from qdp.circuits import limits, synthesis
 from qdp.circuits.angles import Angle, Expression
 from qdp.circuits.evolution import Term, evolution, matrix_evolution, pauli_rotation, spectral_evolution
 from qdp.circuits.expansion import Expansion, Group, check_gates, fingerprint
-from qdp.circuits.gates import GATES, Gate
+from qdp.circuits.gates import Gate, same_gate
 from qdp.circuits.symbols import Symbol, as_array, parts
 from qdp.errors import SpecError, printable
-
-
-def _same(name: str) -> Callable[..., list[Gate]]:
-    return lambda *angles: [Gate(name, tuple(range(GATES[name].qubits)), angles)]
 
 
 def _phase_at(first: int, second: int) -> Callable[..., list[Gate]]:
@@ -46,23 +42,23 @@ def _excitation(wires: int, sign: int) -> Callable[..., list[Gate]]:
 
 #: The gates of an operation's angles. Qubit k is the operation's k-th wire.
 _GATES: Mapping[type, Callable[..., list[Gate]]] = {
-    qml.X: _same("x"),
-    qml.Y: _same("y"),
-    qml.Z: _same("z"),
-    qml.H: _same("h"),
-    qml.S: _same("s"),
-    qml.T: _same("t"),
-    qml.SX: _same("sx"),
-    qml.SWAP: _same("swap"),
-    qml.RX: _same("rx"),
-    qml.RY: _same("ry"),
-    qml.RZ: _same("rz"),
-    qml.U3: _same("u"),
-    qml.PhaseShift: _same("p"),
-    qml.U1: _same("p"),
-    qml.IsingXX: _same("rxx"),
-    qml.IsingYY: _same("ryy"),
-    qml.IsingZZ: _same("rzz"),
+    qml.X: same_gate("x"),
+    qml.Y: same_gate("y"),
+    qml.Z: same_gate("z"),
+    qml.H: same_gate("h"),
+    qml.S: same_gate("s"),
+    qml.T: same_gate("t"),
+    qml.SX: same_gate("sx"),
+    qml.SWAP: same_gate("swap"),
+    qml.RX: same_gate("rx"),
+    qml.RY: same_gate("ry"),
+    qml.RZ: same_gate("rz"),
+    qml.U3: same_gate("u"),
+    qml.PhaseShift: same_gate("p"),
+    qml.U1: same_gate("p"),
+    qml.IsingXX: same_gate("rxx"),
+    qml.IsingYY: same_gate("ryy"),
+    qml.IsingZZ: same_gate("rzz"),
     qml.IsingXY: _xy,
     qml.U2: lambda phi, delta: [Gate("u", (0,), (math.pi / 2, phi, delta))],
     qml.Rot: lambda *angles: [

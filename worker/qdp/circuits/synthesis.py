@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qdp.circuits.angles import Angle
-from qdp.circuits.expansion import Controls, Group, check_gates
-from qdp.circuits.gates import Gate
+from qdp.circuits.expansion import Group, check_gates
+from qdp.circuits.gates import Controls, Gate
 from qdp.errors import SpecError
 
 #: A matrix on n qubits takes up to 4^n / 2 gates.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from qdp.circuits import limits
 from qdp.circuits.angles import Expression
-from qdp.circuits.gates import Gate, GateSequence, inverse
+from qdp.circuits.gates import Controls, Gate, GateSequence, inverse
 from qdp.circuits.qasm import standard
 from qdp.circuits.qasm import statements as s
 from qdp.circuits.qasm.arrays import Array, qubits_of
@@ -14,7 +14,7 @@ from qdp.circuits.qasm.cost import Cost, count, exponent
 from qdp.circuits.qasm.errors import ProgramError, quoted, undefined
 from qdp.circuits.qasm.scope import Program, Scope, Variable
 from qdp.circuits.qasm.slips import advice_for
-from qdp.circuits.qasm.standard import Angles, Controls, Qubits, Standard
+from qdp.circuits.qasm.standard import Angles, Qubits, Standard
 from qdp.circuits.qasm.syntax import parse
 from qdp.circuits.qasm.values import real, whole
 from qdp.errors import SpecError, counted

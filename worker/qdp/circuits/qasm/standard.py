@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from qdp.circuits.angles import Angle
-from qdp.circuits.gates import GATES, Gate
+from qdp.circuits.gates import GATES, Controls, Gate
 
 Qubits: TypeAlias = tuple[int, ...]
 Angles: TypeAlias = tuple[Angle, ...]
-Controls: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class Standard(NamedTuple):
