@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from qdp.bad_rows import BadRows, Fault
 from qdp.circuits.angles import OPERATIONS, Angle, Expression, in_order
 
-#: An operation, and the slots of its arguments. A feature or a constant has its index or its value instead.
+#: An operation's name and the numbers of its argument nodes. A feature has its index in place of arguments,
+#: and a constant has its value.
 _Node = tuple[Any, ...]
-#: The values that `bad_rows` holds at once.
+#: The number of values that `bad_rows` aims to hold at once.
 _BATCH_VALUES = 1 << 19
-#: These turn bounds on the sizes of their arguments into a bound on the size of their result.
+#: For each of these operations, a function from bounds on its arguments' sizes to a bound on its result's
+#: size.
 _BOUNDS: dict[str, Any] = {
     **dict.fromkeys(("add", "subtract"), np.add),
     **dict.fromkeys(("negative", "absolute", "sin", "arctan", "tanh"), np.abs),
@@ -26,10 +28,11 @@ _BOUNDS: dict[str, Any] = {
 
 
 class AngleTable:
-    """Every value has a slot: first the features that are used, then the constants, then the operations.
+    """The operations that compute some angles from a row, with a numbered slot for every value.
 
-    Equal expressions share a slot. Operations come after their arguments, and those of one kind and depth lie
-    together, so that one call to NumPy does them all.
+    The features that are used come first, then the constants, then the operations. Equal expressions share a
+    slot. Operations come after their arguments, and those of one kind and depth lie together, so that one
+    call to NumPy does them all.
     """
 
     def __init__(self, angles: Sequence[Angle]) -> None:
@@ -45,7 +48,7 @@ class AngleTable:
             return numbers[node]
 
         def argument(angle: Angle) -> int:
-            # In hexadecimal, since 0.0 and -0.0 are equal as keys.
+            # A constant's key is its hexadecimal text, since 0.0 and -0.0 would be the same key as floats.
             is_constant = not isinstance(angle, Expression)
             return number(("constant", float(angle).hex()), 1) if is_constant else known[id(angle)]
 
@@ -78,7 +81,7 @@ class AngleTable:
 
     @property
     def arrays(self) -> tuple[NDArray[Any], ...]:
-        """What a kernel needs."""
+        """The arrays from which an engine's kernel computes the angles."""
         return self.features, self.constants, self.operations, self.slots
 
     @property
@@ -87,7 +90,7 @@ class AngleTable:
         return int(self.features.max(initial=-1)) + 1
 
     def values(self, x: NDArray[Any]) -> NDArray[np.float64]:
-        """Every value of every row, as (slots, rows)."""
+        """The value of every slot for every row of `x`, with the shape (slots, rows)."""
         values = np.empty((self.size, len(x)))
         values[: len(self.features)] = x.T[self.features]
         values[len(self.features) : self._first] = self.constants[:, None]
@@ -111,7 +114,7 @@ class AngleTable:
         return bool(np.all(sizes < 1e300))
 
     def bad_rows(self, x: NDArray[Any]) -> BadRows:
-        """The rows of which an angle is not finite."""
+        """The rows of `x` that have an angle that is not finite, each with its fault."""
         bad: BadRows = {}
         step = max(16, _BATCH_VALUES // max(1, self.size))
         for start in range(0, len(x), step):
@@ -128,7 +131,7 @@ class AngleTable:
         return [] if slot < self._first else self.operations[slot - self._first, 1:].tolist()
 
     def _fault(self, values: NDArray[np.float64], slot: int) -> Fault:
-        """Follows an angle that is not finite back to the operation that began it, and that to its features."""
+        """Traces a non-finite angle to the operation where it arose, and names its first feature."""
         while spoilt := [k for k in self._arguments(slot) if not np.isfinite(values[k])]:
             slot = spoilt[0]
         seen, stack = {slot}, [slot]

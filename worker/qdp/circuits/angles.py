@@ -25,7 +25,8 @@ OPERATIONS: Mapping[str, np.ufunc] = {
 
 def _method(operation: str, *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Expression", *others: Any) -> Any:
-        # For an array, Python then asks NumPy, which applies the operation to each element.
+        # If the other operand is an array, Python then asks NumPy, which applies the operation to each
+        # element.
         if not all(isinstance(other, Expression | numbers.Real) for other in others):
             return NotImplemented
         return apply(operation, *((*others, self) if reflected else (self, *others)))
@@ -78,7 +79,7 @@ def feature(index: int) -> Expression:
 
 
 def apply(operation: str, *arguments: Any) -> Angle:
-    """One of the `OPERATIONS` on angles. On numbers alone it gives a number, which may not be finite."""
+    """Applies one of the `OPERATIONS` to angles. Numbers alone give a number, which may not be finite."""
     angles = tuple(value if isinstance(value, Expression) else float(value) for value in arguments)
     if any(isinstance(angle, Expression) for angle in angles):
         return Expression(operation, angles)
@@ -87,7 +88,7 @@ def apply(operation: str, *arguments: Any) -> Angle:
 
 
 def in_order(angles: Iterable[Angle]) -> list[Expression]:
-    """Every expression within the angles, once, and after its arguments."""
+    """Every expression in the angles, each listed once and after its arguments."""
     done: dict[int, Expression] = {}
     for angle in angles:
         stack = [(angle, False)]

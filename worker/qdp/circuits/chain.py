@@ -30,12 +30,13 @@ _IDENTITY = np.eye(2, dtype=np.complex128)
 class Step(NamedTuple):
     first: int
     last: int
-    #: The factors on each site that it touches, of which the first acts first. Their terms are (3, products, 2, 2).
+    #: The factors on each site that the step touches, in the order in which they act. Their terms have the
+    #: shape (3, products, 2, 2).
     factors: dict[int, list[Factor]]
 
 
 class LastLayer(NamedTuple):
-    """Commuting gates on two sites each, and after them gates on one."""
+    """A circuit's last layer of commuting two-site gates, and the one-site gates that follow the layer."""
 
     axes: dict[int, str]
     #: For each site, the factors that its gates put on the other sites, as in a step.
@@ -47,16 +48,17 @@ class LastLayer(NamedTuple):
 class Chain:
     qubits: int
     angles: AngleTable
-    #: What each of those angles is multiplied by, before its cosine and sine are taken.
+    #: The factor by which each angle is multiplied before its cosine and sine are taken.
     scales: NDArray[np.float64]
     steps: list[Step]
-    #: The gates after the steps, if the observables take some upon themselves.
+    #: The gates after the steps, which are applied to the observables instead of the state. None if no layer
+    #: was split off.
     last_layer: LastLayer | None
     readout: Readout
 
 
 def chain_of(qubits: int, gates: Sequence[Gate], readout: Readout) -> Chain:
-    """For gates that are `simplified`."""
+    """Compiles gates that are `simplified`, and their readout, into a chain."""
     body, layer, trailing = split_last_layer(qubits, gates, readout)
     ordered = [*body, *layer, *trailing]
     counts = itertools.accumulate(len(gate.angles) for gate in ordered)
@@ -126,14 +128,17 @@ def _last_layer(gates: list[Gate], angles: list[int]) -> LastLayer:
 
 
 def _add_to_fan(fan: dict[int, list[Factor]], gate: Gate, angle: int, pivot: int) -> None:
-    """What a gate on two qubits does to the other one, for each value of the pivot along its axis."""
+    """Adds to `fan` what a two-qubit gate does to its other qubit, for each value of `pivot` on its axis."""
     values, side = tuple(value for _, value in gate.controls), gate.all_qubits.index(pivot)
     factor = Factor(angle, _branches(gate.name, values, side, axes(gate)[pivot]))
     fan.setdefault(gate.all_qubits[1 - side], []).append(factor)
 
 
 def _levels(gates: Sequence[Gate]) -> list[int]:
-    """Gates may be applied level by level. Those on one qubit have even levels, and those of an odd level commute."""
+    """A level for each gate, such that the gates may be applied level by level.
+
+    Gates on one qubit have even levels. The others have odd levels, and the gates of one odd level commute.
+    """
     axis: dict[int, str] = {}
     # For each qubit, the least level for another gate along its present axis, and the highest level in use.
     floor: dict[int, int] = defaultdict(int)
@@ -155,7 +160,7 @@ def _levels(gates: Sequence[Gate]) -> list[int]:
 
 
 def _from_the_left(steps: list[tuple[int, Step]]) -> list[Step]:
-    """Each step comes as soon as the sites that it waits for have been reached.
+    """Orders the steps so that each comes as soon as the sites that it waits for have been reached.
 
     So the left end of the chain goes through the whole circuit first, and a circuit whose bonds grow too large
     fails there, before any work has been spent on the rest.
@@ -188,7 +193,10 @@ def projectors(axis: str) -> Terms:
 
 @functools.cache
 def _branches(name: str, controls: tuple[int, ...], side: int, axis: str) -> Terms:
-    """What a gate on two qubits does to one of them, for each value along `axis` of the other, which is `side`."""
+    """What a two-qubit gate does to one qubit, for each value of the other qubit along `axis`.
+
+    `side` is the position of that other qubit among the gate's qubits, 0 or 1.
+    """
     whole = _terms(name)
     for value in controls:
         on = np.diag([1 - value, value])

@@ -22,7 +22,8 @@ from qdp.circuits.gates import Gate, GateSequence
 from qdp.circuits.readout import Readout
 from qdp.circuits.simplify import ANY_AXIS, axes
 
-#: What these gates make of an operator's axis. Any other gate that fails to commute with it leaves it none.
+#: The axis into which each of these gates turns an operator's axis. Any other gate that fails to commute with
+#: the operator leaves it with `ANY_AXIS`.
 _TURNS = {name: dict(zip("XYZ", "ZYX" if name == "h" else "XYZ", strict=True)) for name in "hxyz"}
 
 
@@ -42,7 +43,7 @@ class ConeShape(NamedTuple):
 
     program: Program
     readout: Readout
-    #: (cones, features): the slot of `Cones.angles` that gives each feature of each cone.
+    #: The slot of `Cones.angles` that gives each feature of each cone, with the shape (cones, features).
     slots: NDArray[np.intp]
 
 
@@ -55,7 +56,7 @@ class Cones:
 
 
 class ConeFinder:
-    """For gates that are `simplified`."""
+    """Finds and compiles the light cones of a readout, in gates that are `simplified`."""
 
     def __init__(self, gates: Sequence[Gate], readout: Readout) -> None:
         self._gates, self._readout, self._axes = gates, readout, [axes(gate) for gate in gates]
@@ -103,7 +104,10 @@ class ConeFinder:
         return Cones(table, shapes, np.argsort(columns))
 
     def _cone(self, columns: Sequence[int]) -> Cone:
-        """`axis` holds, for each qubit of the cone, the one Pauli matrix that the operator may have there."""
+        """The cone of the observables in `columns`, found by walking back from the end of the circuit.
+
+        `axis` holds, for each qubit of the cone, the one Pauli matrix that the operator may have there.
+        """
         axis = dict.fromkeys(self._readout.marginal, "Z")
         for column in columns if self._readout.paulis else ():
             _join(axis, dict(self._readout.paulis[column]))
@@ -133,7 +137,7 @@ class ConeFinder:
 
 
 def merged_cones(cones: Iterable[Cone], cost: Callable[[Cone], float]) -> list[Cone]:
-    """Each cone joins the one before it, unless the two cost less apart."""
+    """Merges each cone into the one before it, unless the two cost less apart."""
     merged: list[Cone] = []
     for cone in cones:
         if merged and cost(both := merged[-1].merged(cone)) <= cost(merged[-1]) + cost(cone):
@@ -149,7 +153,11 @@ def _join(axis: dict[int, str], more: Mapping[int, str]) -> None:
 
 
 def _shape(qubits: int, gates: list[Gate], readout: Readout, slots: NDArray[np.intp]) -> ConeShape:
-    """`gates` are the first cone's. Angles that are equal in every cone share a feature, or stay a constant."""
+    """The common circuit of cones that differ only in their angles, made from the first cone's `gates`.
+
+    Gates whose angles are equal within every cone share a feature. A constant angle that is the same in all
+    the cones stays a constant.
+    """
     features: dict[tuple[int, ...], int] = {}
     by_gate, shared = map(tuple, slots.T.tolist()), []
     for gate in gates:

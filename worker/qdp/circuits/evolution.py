@@ -15,7 +15,8 @@ from qdp.circuits.gates import PAULIS, Gate
 from qdp.circuits.synthesis import MAX_MATRIX_QUBITS, TOLERANCE, phases, unitary
 from qdp.errors import SpecError
 
-#: Qiskit's letters for the projectors on a Pauli's eigenstates: that Pauli, and 0 for eigenvalue 1 or 1 for -1.
+#: Qiskit's letters for the projectors on a Pauli's eigenstates. Each maps to that Pauli and to a bit, which
+#: is 0 for the eigenvalue 1 and 1 for the eigenvalue -1.
 _PROJECTORS = {"+": ("X", 0), "-": ("X", 1), "r": ("Y", 0), "l": ("Y", 1), "0": ("Z", 0), "1": ("Z", 1)}
 #: The gate that turns a Pauli into Z.
 _TO_Z = {"X": "h", "Y": "sx"}
@@ -28,7 +29,7 @@ class Term(NamedTuple):
 
 
 def pauli_rotation(letters: Mapping[int, str], angle: Angle) -> Group:
-    """exp(-1j * angle / 2 * P), for the product P of the letters."""
+    """The gates of exp(-1j * angle / 2 * P), where P is the product of the letters."""
     targets = [qubit for qubit, letter in letters.items() if letter in PAULIS]
     controls = tuple(
         (qubit, _PROJECTORS[letter][1]) for qubit, letter in letters.items() if letter in _PROJECTORS
@@ -46,7 +47,7 @@ def pauli_rotation(letters: Mapping[int, str], angle: Angle) -> Group:
 
 
 def axis_rotation(x: Angle, y: Angle, z: Angle) -> Group:
-    """Rotates qubit 0 about a vector, by the vector's length."""
+    """The gates that rotate qubit 0 about the vector (x, y, z), by the vector's length."""
     across = x * x + y * y
     polar, azimuth = apply("arctan2", apply("sqrt", across), z), apply("arctan2", y, x)
     onto_axis = Gate("u", (0,), (polar, azimuth, 0.0))
@@ -54,7 +55,7 @@ def axis_rotation(x: Angle, y: Angle, z: Angle) -> Group:
 
 
 def spectral_evolution(values: NDArray[np.float64], vectors: NDArray[Any], time: Angle) -> Group:
-    """exp(-1j * time * H), for the H that has these eigenvalues and columns of eigenvectors."""
+    """The gates of exp(-1j * time * H), for the H that has these eigenvalues and columns of eigenvectors."""
     if not isinstance(time, Expression):
         return unitary(vectors * np.exp(-1j * time * values) @ vectors.conj().T)
     change = unitary(vectors)
@@ -62,7 +63,7 @@ def spectral_evolution(values: NDArray[np.float64], vectors: NDArray[Any], time:
 
 
 def matrix_evolution(matrix: Any, time: Angle) -> Group:
-    """exp(-1j * time * matrix)."""
+    """The gates of exp(-1j * time * matrix), for a Hermitian matrix."""
     matrix = np.asarray(matrix, np.complex128)
     if not np.allclose(matrix, matrix.conj().T, rtol=TOLERANCE, atol=TOLERANCE):
         raise SpecError("It is not unitary, because its generator is not Hermitian.")
@@ -71,7 +72,10 @@ def matrix_evolution(matrix: Any, time: Angle) -> Group:
 
 
 def evolution(terms: Sequence[Term], time: Angle, cure: str) -> Group:
-    """exp(-1j * time * H) for the sum H of the terms, with no product formula. `cure` says how to get one."""
+    """The gates of exp(-1j * time * H) for the sum H of the terms, exactly and with no product formula.
+
+    `cure` is the advice that ends the error if the exact gates cannot be made.
+    """
     clusters = _clusters([term for term in terms if term.weight != 0.0])
     return Group(_cluster_evolution(cluster, time, cure) for cluster in clusters)
 
@@ -107,7 +111,11 @@ def _clusters(terms: Sequence[Term]) -> Iterator[list[Term]]:
             projecting[qubit] |= (letter in _PROJECTORS) << index
 
     def clashes(term: Term) -> int:
-        """Paulis commute if they differ on an even number of qubits. With a projector, any difference counts."""
+        """The mask of the terms that may not commute with `term`.
+
+        Pauli strings commute if they differ on an even number of shared qubits. Where either term has a
+        projector, any difference counts as a clash.
+        """
         odd = projected = 0
         for qubit, letter in term.letters.items():
             differing = sum(along[qubit, axis] for axis in "XYZ" if axis != _axis(letter))

@@ -7,7 +7,7 @@ from qdp.circuits import limits
 from qdp.circuits.gates import Controls, Gate
 from qdp.errors import SpecError, printable
 
-#: Operations that make no gate take time too, so there is a limit on those that are looked at.
+#: Operations that make no gate take time too, so the number of operations that are visited has its own limit.
 _MAX_VISITS = 4 * limits.MAX_GATES
 
 
@@ -17,9 +17,10 @@ def check_gates(count: int) -> None:
 
 
 class Group:
-    """Gates and smaller groups. Its size is known before it is written out, however often its parts repeat.
+    """A sequence of gates and smaller groups, which may be controlled and raised to a whole power.
 
-    Qubit k of a part is `qubits[k]` outside the group, where the `controls` are numbered too.
+    Its size is known before it is written out, however often its parts repeat. Qubit k of a part is
+    `qubits[k]` outside the group. The `controls` use the outside numbering too.
     """
 
     __slots__ = ("controls", "parts", "power", "qubits", "size")
@@ -61,9 +62,10 @@ class Group:
 
 
 class Expansion:
-    """One conversion's way through the operations. `place` words a position, as in "circuit.data[{}]".
+    """Tracks one conversion's walk through nested operations, to enforce the limits and to locate errors.
 
-    The readers recurse, and must take few of Python's frames for each of the `MAX_NESTING` levels.
+    `place` is the template for an outermost operation's position in messages, such as "circuit.data[{}]". The
+    readers recurse, and must take few of Python's frames for each of the `MAX_NESTING` levels.
     """
 
     def __init__(self, place: str) -> None:
@@ -93,11 +95,15 @@ class Expansion:
             self._path.pop()
 
     def recall(self, key: Hashable) -> Group | None:
-        """The group of an operation that recurs. Sharing it makes definitions that double cost nothing."""
+        """The group that was remembered under `key`, or None.
+
+        An operation that recurs shares one group, so definitions that double at each level cost nothing.
+        """
         return self._done[key][0] if key in self._done else None
 
     def remember(self, key: Hashable, operation: Any, group: Group) -> Group:
-        # Keys hold the ids of the operation and its attributes, which must not pass to other objects.
+        # Keys hold the ids of the operation and its attributes. Those objects are kept alive here, so that
+        # Python does not reuse their ids.
         self._done[key] = (group, (operation, *getattr(operation, "__dict__", {}).values()))
         return group
 
@@ -117,7 +123,7 @@ def explain(error: Exception) -> str:
 
 
 def fingerprint(value: Any) -> Hashable:
-    """Equal for plain values that are equal. Any other object equals only itself."""
+    """A hashable key that compares numbers, text, lists and dicts by value, and other objects by identity."""
     if isinstance(value, list | tuple):
         return tuple(map(fingerprint, value))
     if isinstance(value, dict):

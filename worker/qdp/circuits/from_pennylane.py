@@ -45,7 +45,8 @@ def convert(function: Callable[..., Any], features: int) -> GateSequence:
         if function.device.wires is not None:
             device = {wire: place for place, wire in enumerate(function.device.wires)}
         function = function.func
-    # Making a tape of these would walk every product, however often it doubles.
+    # The operations stay a plain list. Making a tape of them would walk every nested product in full, however
+    # often it doubles.
     operations, measurements = _record(function, int(features)), []
     while operations and isinstance(operations[-1], qml.measurements.MeasurementProcess):
         measurements.append(operations.pop())
@@ -71,7 +72,7 @@ def _record(function: Callable[..., Any], features: int) -> list[Any]:
 
 
 def _describe(error: Exception, position: int) -> str:
-    """Names the last line of the user's code, and the operation that it was making."""
+    """The message for an error in the user's function, with its last line and the operation being made."""
     place, operation = "The function", None
     for frame, line in traceback.walk_tb(error.__traceback__):
         if isinstance(frame.f_locals.get("self"), qml.QNode):

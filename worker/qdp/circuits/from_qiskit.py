@@ -45,7 +45,8 @@ _BY_NAME: Mapping[str, Callable[..., Sequence[Gate | Group]]] = {
     "xx_plus_yy": lambda theta, beta: _xx_and_yy(theta, beta, 0, 1),
     "xx_minus_yy": lambda theta, beta: _xx_and_yy(theta, beta, 1, -1),
 }
-#: The gates of an instruction's angles. They are found by class, since a user's gate may have any name.
+#: For each class of instruction, a function from its angles to its gates. The key is the class, since a
+#: user's gate may have any name.
 _GATES = {_STANDARD[name].base_class: gates for name, gates in _BY_NAME.items()} | {
     library.RVGate: lambda *vector: [axis_rotation(*vector)]
 }
@@ -79,7 +80,7 @@ def convert(circuit: Any) -> GateSequence:
 
 
 def _warn_of_order(names: list[str]) -> None:
-    """Qiskit sorts separate parameters as text, so the third column of a table would go to x10."""
+    """Warns if Qiskit has sorted numbered parameters as text, which would give a third column to x10."""
     for first, second in itertools.pairwise(names):
         stems = first.rstrip(string.digits), second.rstrip(string.digits)
         if stems[0] == stems[1] and len(first) > len(second):
@@ -97,11 +98,12 @@ class _Reader:
         self, features: Mapping[Any, Angle], expansion: Expansion, synthesised: bool = False
     ) -> None:
         self._features, self._expansion = features, expansion
-        #: Whether this lies within a `ControlledGate`, where Qiskit has replaced evolutions by product formulas.
+        #: Whether the reader is within a `ControlledGate`, where Qiskit has replaced evolutions by product
+        #: formulas.
         self._synthesised = synthesised
 
     def circuit(self, circuit: Any, unused: set[Any] | None = None) -> Group:
-        """`unused` has the qubits that are known to be at |0>."""
+        """The gates of a circuit or a definition. `unused` holds the qubits that are known to be at |0>."""
         whole, unused = Group(), unused or set()
         if (phase := self._angle(circuit.global_phase)) != 0.0:
             whole.add(Gate("gphase", (), (phase,)))
@@ -119,7 +121,10 @@ class _Reader:
         return to_angle(value, self._features)
 
     def _first_operation(self, operation: Any) -> Group:
-        """On |0...0>, a state needs none of the rest of the unitary that Qiskit builds around it."""
+        """Converts an operation whose qubits are all still at |0>.
+
+        There, a state preparation needs none of the rest of the unitary that Qiskit builds around the state.
+        """
         is_state = type(operation) is library.StatePreparation and operation.name == "state_preparation"
         if is_state and len(operation.params) == 1 << operation.num_qubits:
             return synthesis.preparation(operation.params)
@@ -175,7 +180,10 @@ class _Reader:
         return self._defined(operation)
 
     def _defined(self, operation: Any) -> Group:
-        """Qiskit prefers a matrix to a definition. Those of its own gates agree, but a user's may not."""
+        """Converts an operation by its matrix or by its definition.
+
+        Qiskit prefers the matrix. The two agree for Qiskit's own gates, but may not for a user's gate.
+        """
         if hasattr(operation, "__array__") and not operation.is_parameterized():
             is_small = operation.num_qubits <= synthesis.MAX_MATRIX_QUBITS
             if (
@@ -243,7 +251,10 @@ class _Reader:
 
 
 def _alike(bodies: Iterator[Group], steps: int) -> Iterator[Group]:
-    """A loop's steps differ only in their angles, so the first tells whether all of them fit."""
+    """Yields a loop's bodies, after checking from the first that all of them fit the limit on gates.
+
+    The first is enough, since the bodies differ only in their angles.
+    """
     if first := next(bodies, None):
         check_gates(first.size * steps)
         yield first
@@ -251,7 +262,10 @@ def _alike(bodies: Iterator[Group], steps: int) -> Iterator[Group]:
 
 
 def _is_current(base: Any) -> bool:
-    """Binding a controlled gate's parameters leaves the old ones in its base gate's definition."""
+    """Whether the definition of a controlled gate's base gate has the base gate's present parameters.
+
+    Binding a controlled gate's parameters leaves the old ones in that definition.
+    """
     if not all(isinstance(value, qc.Parameter) for value in base.params) or base.definition is None:
         return False
     return list(base.definition.parameters) == list(base.params)

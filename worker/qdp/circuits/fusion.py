@@ -30,7 +30,7 @@ _NO_GATE = np.array([_IDENTITY, 0 * _IDENTITY, 0 * _IDENTITY])
 class Factor(NamedTuple):
     """The 2 x 2 matrix terms[0] + cos(a) * terms[1] + sin(a) * terms[2]."""
 
-    #: The place of a in `Program.angles`, or -1 for a matrix that is the same in every row.
+    #: The index of the angle a in `Program.angles.slots`, or -1 for a matrix that is the same in every row.
     angle: int
     terms: NDArray[np.complex128]
 
@@ -38,14 +38,17 @@ class Factor(NamedTuple):
 class Branch(NamedTuple):
     """What a block does to a pair of amplitudes: a product of factors, of which the first acts first."""
 
-    #: The value of the keys for each of the two. The lowest key is the low bit.
+    #: The value of the block's keys at each of the two amplitudes. The lowest key is the low bit.
     first: int
     second: int
     factors: list[Factor]
 
 
 class Block(NamedTuple):
-    """Each field but the last is a mask of qubits. It acts where the bits `controls` of an index equal `wanted`."""
+    """Gates that are applied in one sweep, to the amplitudes whose index has `wanted` in the bits `controls`.
+
+    Each field but `branches` is a mask of qubits.
+    """
 
     flip: int
     keys: int
@@ -59,7 +62,7 @@ class Program:
     qubits: int
     angles: AngleTable
     blocks: list[Block]
-    #: Where engines keep what they derive from it, by a key of their choice.
+    #: A cache in which engines keep what they derive from the program, under keys of their choice.
     derived: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -87,7 +90,10 @@ def _varies(gate: Gate) -> bool:
 
 
 def without_swaps(sequence: GateSequence) -> list[Gate]:
-    """Gates of one angle at most. A swap renames the qubits of the gates before it, and global phases come first."""
+    """The circuit as gates of at most one angle each, with no uncontrolled swaps.
+
+    Such a swap renames the qubits of the gates before it instead. Global phases are moved to the front.
+    """
     places = list(range(sequence.qubits))
     gates: list[Gate] = []
     phases: list[Gate] = []
@@ -112,7 +118,7 @@ class _Run:
         self.touched = sum(1 << qubit for qubit in gate.all_qubits) or 1
 
     def keys_with(self, other: "_Run") -> int:
-        """The number of keys that the two would have as one run."""
+        """The number of keys that the two runs would have as one, or too many if their flips clash."""
         if self.flip and other.flip and self.flip != other.flip:
             return MAX_KEYS + 1
         return (self.touched | other.touched).bit_count() - len(self.controls & other.controls)
@@ -131,7 +137,10 @@ def _is_diagonal(name: str) -> bool:
 
 
 def _join(gates: list[Gate]) -> list[_Run]:
-    """Two runs commute unless one flips a qubit that the other touches, so either may move to meet the other."""
+    """Gathers the gates into runs, each of which becomes a block.
+
+    Two runs commute unless one flips a qubit that the other touches, so either may move to meet the other.
+    """
     runs: dict[int, _Run] = {}
     last_touch: dict[int, int] = {}
     last_flip: dict[int, int] = {}
@@ -183,7 +192,10 @@ def _block(run: _Run, angles: list[int]) -> Block:
 
 
 def _factors(gates: list[Gate], angles: list[int], first: int, second: int) -> list[Factor]:
-    """What the gates do to the amplitudes at two indices. Constant matrices join a factor next to them."""
+    """The factors that the gates apply to the amplitudes at the indices `first` and `second`.
+
+    A constant matrix is multiplied into a neighbouring factor.
+    """
     factors: list[Factor] = []
     constant = _IDENTITY
     for gate, angle in zip(gates, angles, strict=True):
@@ -212,7 +224,7 @@ def _side(gate: Gate, index: int) -> int | None:
 
 @functools.cache
 def _terms(name: str, first: int | None, second: int | None) -> NDArray[np.complex128]:
-    """A gate's terms on two rows of its matrix."""
+    """A gate's terms on two rows of its matrix. A row is None where the controls turn the gate off."""
     whole: Any = GATES[name].terms
     terms = _NO_GATE.copy()
     for place, side in enumerate((first, second)):
@@ -224,6 +236,6 @@ def _terms(name: str, first: int | None, second: int | None) -> NDArray[np.compl
 
 
 def _may_mix(factors: list[Factor]) -> bool:
-    """Whether the product may have anything off its diagonal."""
+    """Whether the product of the factors may have anything off its diagonal."""
     pattern = functools.reduce(np.matmul, (np.any(factor.terms, axis=0) for factor in reversed(factors)))
     return bool(pattern[0, 1] or pattern[1, 0])

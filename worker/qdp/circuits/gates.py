@@ -25,8 +25,8 @@ Controls: TypeAlias = tuple[tuple[int, int], ...]
 class GateType:
     qubits: int
     angles: int
-    #: With an angle a, the matrix is terms[0] + cos(scale * a) * terms[1] + sin(scale * a) * terms[2].
-    #: The gate's first qubit is the low bit of the matrix's index. Only `u` has none: see `Gate.parts`.
+    #: With an angle a, the matrix is terms[0] + cos(scale * a) * terms[1] + sin(scale * a) * terms[2]. The
+    #: gate's first qubit is the low bit of the matrix's index. Only `u` has no terms: see `Gate.parts`.
     terms: NDArray[np.complex128] | None = None
     scale: float = 1.0
     #: The gate that undoes this one when its angle is negated, if that is another gate.
@@ -73,7 +73,7 @@ GATES: Mapping[str, GateType] = {
 
 
 class Gate(NamedTuple):
-    #: One of the `GATES`.
+    #: The gate's key in `GATES`.
     name: str
     qubits: tuple[int, ...] = ()
     angles: tuple[Angle, ...] = ()
@@ -118,14 +118,18 @@ def inverse(gates: Sequence[Gate]) -> list[Gate]:
 
 @dataclass(frozen=True, eq=False)
 class GateSequence:
-    """What every reader gives: gates to apply to |0...0>. Qubit k is bit k of an amplitude's index."""
+    """A circuit as every reader returns it: the gates to apply to |0...0>.
+
+    Qubit k is bit k of an amplitude's index.
+    """
 
     qubits: int
     features: int
     gates: Sequence[Gate]
     #: What the source calls its inputs, for messages. An array has one name for all of its features.
     inputs: Sequence[str] = ()
-    #: Whether what the source calls qubit k is qubit n-1-k here, as in PennyLane. Observables count as the source does.
+    #: Whether the source's qubit k is qubit n-1-k here, as for PennyLane. Observables number their qubits as
+    #: the source does.
     high_bit_first: bool = False
 
     def __post_init__(self) -> None:
@@ -143,12 +147,12 @@ class GateSequence:
 
     @functools.cached_property
     def expressions(self) -> list[Expression]:
-        """Every expression within the gates' angles, once, and after its arguments."""
+        """Every expression in the gates' angles, each listed once and after its arguments."""
         return in_order(angle for gate in self.gates for angle in gate.angles)
 
     @property
     def size(self) -> int:
-        """The number of gates. A global phase is not one."""
+        """The number of gates, not counting global phases."""
         return sum(bool(gate.qubits or gate.controls) for gate in self.gates)
 
     @property
@@ -159,7 +163,7 @@ class GateSequence:
 
     @property
     def depth(self) -> int:
-        """The longest chain of gates in which each shares a qubit with the next."""
+        """The length of the longest chain of gates in which each gate shares a qubit with the next."""
         depths = [0] * self.qubits
         for gate in self.gates:
             depth = 1 + max((depths[qubit] for qubit in gate.all_qubits), default=0)

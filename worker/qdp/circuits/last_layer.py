@@ -1,7 +1,7 @@
-"""Finds the last layer of commuting gates, which a matrix product state need never go through.
+"""Finds the last layer of commuting gates, which need not be applied to a matrix product state.
 
-An observable feels only those gates of the layer that touch its own qubits. So each observable can take those gates
-upon itself, exactly, and the state is spared the entanglement of the whole layer.
+An observable is affected only by those gates of the layer that touch its own qubits. So those gates can be
+applied to the observable instead, exactly, and the state is spared the entanglement of the whole layer.
 """
 
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from qdp.circuits.gates import Gate
 from qdp.circuits.readout import Readout
 from qdp.circuits.simplify import ANY_AXIS, axes
 
-#: An observable on w qubits becomes about 4^w / 2 strings, so only short ones are worth it, and only a few a qubit.
+#: An observable on w qubits becomes about 4^w / 2 Pauli strings. So the split pays only if the observables
+#: are short, and act on only a few different sets of qubits for each qubit of the circuit.
 _MOST_FACTORS, _SUPPORTS_A_QUBIT = 2, 4
 
 
 class Split(NamedTuple):
-    """A circuit as three, one after the other."""
+    """A circuit cut into three parts, which are applied in this order."""
 
     body: list[Gate]
     #: Gates on two qubits, which have the same axis on every qubit that they share.
@@ -28,7 +29,7 @@ class Split(NamedTuple):
 
 
 def split_last_layer(qubits: int, gates: Sequence[Gate], readout: Readout) -> Split:
-    """For gates that are `simplified`. Where it would not pay, the body is the whole circuit."""
+    """Splits the last layer off `simplified` gates. If that would not pay, the body is the whole circuit."""
     whole, supports = (
         Split(list(gates), [], []),
         {tuple(qubit for qubit, _ in pauli) for pauli in readout.paulis},

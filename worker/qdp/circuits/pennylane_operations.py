@@ -40,7 +40,7 @@ def _excitation(wires: int, sign: int) -> Callable[..., list[Gate]]:
     return gates
 
 
-#: The gates of an operation's angles. Qubit k is the operation's k-th wire.
+#: For each class of operation, a function from its angles to its gates. Qubit k is the operation's k-th wire.
 _GATES: Mapping[type, Callable[..., list[Gate]]] = {
     qml.X: same_gate("x"),
     qml.Y: same_gate("y"),
@@ -78,9 +78,11 @@ _GATES: Mapping[type, Callable[..., list[Gate]]] = {
     qml.GlobalPhase: lambda phi: [Gate("gphase", (), (-phi,))],
     **dict.fromkeys((qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot), list),
 }
-#: The decompositions of these are approximate, or hold only on some states.
+#: These operations are converted by their matrices, since their decompositions are approximate or hold only
+#: on some states.
 _BY_MATRIX = (qml.QubitUnitary, qml.BlockEncode, qml.SpecialUnitary, qml.TemporaryAND)
-#: Hyperparameters that count steps. A decomposition lists them all before any can be counted.
+#: The hyperparameters that count an operation's steps. They are checked against the limit first, since a
+#: decomposition lists every step before any can be counted.
 _STEPS = ("n", "n_repeats", "iters")
 _REFUSED = (
     (
@@ -121,7 +123,7 @@ def cure_for(operation: Any) -> str | None:
 
 
 class BoundedQueue(qml.queuing.AnnotatedQueue):  # type: ignore[misc]
-    """Ends code that would apply operations without end."""
+    """A queue of operations that raises at the limit on gates, which stops code that would never end."""
 
     def append(self, operation: Any, **notes: Any) -> None:
         super().append(operation, **notes)
@@ -133,7 +135,7 @@ class Reader:
 
     def __init__(self, device: Mapping[Any, int] | None) -> None:
         self._device, self._expansion = device, Expansion("Operation {}")
-        #: The number of wires, as far as they have been seen.
+        #: The number of wires: the device's, or else one more than the highest wire seen so far.
         self.width = len(device or ())
 
     def places(self, wires: Iterable[Any]) -> list[int]:
@@ -154,7 +156,7 @@ class Reader:
         return int(wire)
 
     def operations(self, operations: Iterable[Any]) -> Group:
-        """The operations of the whole circuit, which starts from |0...0>."""
+        """Converts the operations of the whole circuit, which starts from |0...0>."""
         whole, used = Group(), set[Any]()
         for position, operation in enumerate(operations):
             read = self._first_operation if used.isdisjoint(operation.wires) else self._operation
@@ -169,11 +171,15 @@ class Reader:
         return whole
 
     def _indexed(self, group: Group, wires: Sequence[Any]) -> Group:
-        """Places a matrix or a vector, of whose index the first wire is the high bit."""
+        """Puts the gates of a matrix or a vector on `wires`. The first wire is the high bit of its index."""
         return Group([group], self.places(wires)[::-1])
 
     def _first_operation(self, operation: Any) -> Group:
-        """On |0...0>, a state needs none of the rest of the unitary that PennyLane builds around it."""
+        """Converts an operation whose wires are all still at |0>.
+
+        There, a state preparation needs none of the rest of the unitary that PennyLane builds around the
+        state.
+        """
         if isinstance(operation, qml.StatePrep) and not _varies(operation):
             state = as_array(operation.data[0])
             if state.size != 1 << len(operation.wires):
@@ -243,7 +249,11 @@ class Reader:
         return self._defined(operation)
 
     def _defined(self, operation: Any) -> Group:
-        """PennyLane prefers a matrix to a decomposition. Those of its own operations agree, but a user's may not."""
+        """Converts an operation by its matrix or by its decomposition.
+
+        PennyLane prefers the matrix. The two agree for PennyLane's own operations, apart from those in
+        `_BY_MATRIX`, but may not for a user's operation.
+        """
         if type(operation).__module__.startswith("pennylane.ops.qutrit"):
             raise SpecError("It acts on qutrits, and a feature map acts on qubits.")
         if (cure := cure_for(operation)) and _varies(operation):
@@ -308,7 +318,11 @@ def _is_builtin(operation: Any) -> bool:
 
 
 def _key(operation: Any) -> Any:
-    """Equal templates of PennyLane's may still differ, since some are drawn at random."""
+    """The key under which an operation's gates are remembered.
+
+    PennyLane's own operations go by identity. Equal templates may still differ, since some are drawn at
+    random.
+    """
     if _is_builtin(operation):
         return id(operation)
     state = {name: list(v) if isinstance(v, qml.wires.Wires) else v for name, v in vars(operation).items()}

@@ -30,7 +30,7 @@ _REFLECTED = {"__rsub__": "subtract", "__rtruediv__": "divide", "__rpow__": "pow
 
 
 def to_angle(value: Any, known: Mapping[Any, Angle]) -> Angle:
-    """`known` has the angle of each parameter."""
+    """Converts a number, a parameter or an expression to an angle. `known` has each parameter's angle."""
     if isinstance(value, ParameterExpression) and not isinstance(value, Parameter):
         _check_version()
         angle = _replay(value, known)
@@ -59,7 +59,10 @@ def _operand(value: Any, known: Mapping[Any, Angle]) -> Angle:
 
 
 def _replay(expression: Any, known: Mapping[Any, Angle]) -> Angle:
-    """Each step names its operands, or has None for one that an earlier step left on the stack."""
+    """Rebuilds an expression as an angle, from the steps that Qiskit recorded for it.
+
+    Each step names its operands, or has None for an operand that an earlier step left on the stack.
+    """
     stack: list[Angle] = []
     for step in expression._qpy_replay:
         method = op_code_to_method(step.op)
@@ -73,7 +76,10 @@ def _replay(expression: Any, known: Mapping[Any, Angle]) -> Angle:
 
 @functools.cache
 def _check_version() -> None:
-    """A release that stores its steps in another way must give an error, and never a wrong state."""
+    """Replays a known expression, to check that this release of Qiskit stores its steps as expected.
+
+    A release that stores them in another way must give an error, and never a wrong state.
+    """
     a, b = Parameter("a"), Parameter("b")
     probe, values = (2 - a.sin()) / (3 / (a + b) - b) ** (2 ** (a - b)) - b / a, {a: 0.3, b: 0.8}
     try:

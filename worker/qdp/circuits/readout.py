@@ -15,16 +15,17 @@ FLIP, SIGNS, FIXED, WANTED = range(4)
 
 
 class Sums(NamedTuple):
-    """A term is the sum of conj(state[i ^ FLIP]) * state[i] over each i whose FIXED bits are WANTED.
+    """The sums over a state's amplitudes from which a readout's values are taken.
 
-    An i with an odd number of the bits SIGNS counts negatively. Terms are in the order of their flips, and the
-    first is the squared norm, by which every value is divided.
+    A term is the sum of conj(state[i ^ FLIP]) * state[i] over each i whose FIXED bits are WANTED. An i with
+    an odd number of the bits SIGNS counts negatively. Terms are in the order of their flips, and the first is
+    the squared norm, by which every value is divided.
     """
 
     terms: NDArray[np.int32]
     #: For each value, twice the number of its term, plus 1 if it takes the imaginary part.
     picks: NDArray[np.int64]
-    #: What that part is multiplied by.
+    #: For each value, the factor by which the real or imaginary part of its term is multiplied.
     factors: NDArray[np.float64]
 
 
@@ -41,7 +42,7 @@ class Readout:
         return len(self.paulis) or 1 << len(self.marginal)
 
     def on(self, qubits: Sequence[int] | Mapping[int, int]) -> "Readout":
-        """The same with each qubit k replaced by `qubits[k]`."""
+        """The same readout with each qubit k replaced by `qubits[k]`."""
         paulis = (tuple(sorted((qubits[qubit], letter) for qubit, letter in pauli)) for pauli in self.paulis)
         return Readout(tuple(paulis), tuple(qubits[qubit] for qubit in self.marginal))
 

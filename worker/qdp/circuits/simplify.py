@@ -14,17 +14,17 @@ from qdp.circuits.angles import Expression
 from qdp.circuits.fusion import without_swaps
 from qdp.circuits.gates import GATES, PAULIS, Gate, GateSequence, inverse
 
-#: The axis of whatever commutes with no Pauli matrix.
+#: The axis of a gate or an operator on a qubit where it commutes with no Pauli matrix.
 ANY_AXIS = "*"
 #: The gate that turns a rotation's axis to Z.
 _TO_Z = {"rxx": "h", "ryy": "sx"}
 
 
 def simplified(sequence: GateSequence) -> list[Gate]:
-    """Gates next to their inverses are dropped, and `cx; rz; cx` becomes `rzz`.
+    """The circuit's gates, with neighbouring inverses dropped and each `cx; rz; cx` turned into `rzz`.
 
-    Qiskit writes its feature maps that way, and a program defines `rxx` and `ryy` with both. As they stand, no
-    gate in a chain of them commutes with the next.
+    Qiskit writes its feature maps with `cx; rz; cx`, and an OpenQASM program defines `rxx` and `ryy` with
+    both patterns. Without the rewriting, no gate in a chain of such rotations commutes with the next.
     """
     kept: dict[int, Gate] = {}
     on_qubit: dict[int, list[int]] = defaultdict(list)

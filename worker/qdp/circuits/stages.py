@@ -25,7 +25,7 @@ FIRST_ENTRY, SECOND_ENTRY, FIRST_FACTOR, END_FACTOR = range(4)
 
 
 class Shape(NamedTuple):
-    """What an engine can hold."""
+    """The sizes of an engine's vectors and tiles, and its room for coefficients."""
 
     #: The number of low qubits that lie within a vector. They are never dead.
     lane_qubits: int
@@ -85,7 +85,11 @@ def _moved(mask: int, places: dict[int, int]) -> int:
 
 
 def _stages(program: Program, shape: Shape) -> Iterator[_Stage]:
-    """Of the blocks that may come next, takes one that needs no more of the tile, or else one that wakes no qubit."""
+    """Groups the blocks into stages, greedily.
+
+    Of the blocks that may come next, it prefers one that adds no qubit to the tile, and then one that flips
+    no dead qubit. A stage ends when the chosen block does not fit in it.
+    """
     order, low = _Order(program.blocks), (1 << shape.low_qubits) - 1
     dead = (1 << program.qubits) - (1 << shape.lane_qubits)
     tile, entries, dead_before, members = low, 0, dead, []  # type: ignore[var-annotated]
@@ -110,7 +114,10 @@ def _stages(program: Program, shape: Shape) -> Iterator[_Stage]:
 
 
 class _Order:
-    """The blocks that wait for no other. At most one for each qubit is `flipping`, but any number are `diagonal`."""
+    """Tracks which blocks are ready, because every block that must come before them has been taken.
+
+    At most one ready block for each qubit is `flipping`, but any number may be `diagonal`.
+    """
 
     def __init__(self, blocks: list[Block]) -> None:
         self._blocks = blocks
@@ -135,7 +142,7 @@ class _Order:
             self._offer(number)
 
     def take(self, number: int) -> None:
-        """Of the diagonal blocks, only the last may be taken."""
+        """Takes a ready block, which may make others ready. Of `diagonal`, only the last may be taken."""
         if self._blocks[number].flip:
             self.flipping.remove(number)
         else:

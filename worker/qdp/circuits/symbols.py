@@ -15,7 +15,7 @@ from qdp.errors import SpecError
 
 
 def _larger(a: Angle, b: Angle) -> Angle:
-    """Exactly a or b, so that arccos can follow a clip to [-1, 1]."""
+    """The larger of two angles. The result is exactly a or b, so that arccos can follow a clip to [-1, 1]."""
     share = (1 + apply("sign", a - b)) / 2
     return share * a + (1 - share) * b
 
@@ -130,7 +130,11 @@ class Symbol:
 
 
 class Symbols(NDArrayOperatorsMixin, np.ndarray):  # type: ignore[misc]
-    """An array of symbols. Unlike a plain one, it can meet tensors, and np.sign and np.clip make no comparison."""
+    """An array of symbols.
+
+    Unlike a plain array of objects, it can be combined with tensors, and np.sign and np.clip work on it
+    without comparing its elements.
+    """
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _call(ufunc, method, inputs, options)
@@ -139,7 +143,7 @@ class Symbols(NDArrayOperatorsMixin, np.ndarray):  # type: ignore[misc]
         return self.copy() if np.dtype(dtype) == np.float64 else super().astype(dtype, *arguments, **options)
 
     def unwrap(self) -> NDArray[Any]:
-        """A tensor of pennylane.numpy calls this on its operands."""
+        """The symbols as a plain array. A tensor of pennylane.numpy calls this method on its operands."""
         return np.asarray(self)
 
 
@@ -148,7 +152,7 @@ def row(features: int) -> Symbols:
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    """A plain NumPy array of a number, a symbol, a list, a sparse matrix or any framework's tensor."""
+    """Converts a number, a symbol, a list, a sparse matrix or any framework's tensor to a NumPy array."""
     if isinstance(value, Symbol):
         return np.array(value, object)
     if hasattr(value, "detach"):
@@ -196,7 +200,11 @@ def _call(function: np.ufunc, method: str, inputs: tuple[Any, ...], options: dic
 
 
 def _compute(name: str, *values: Any) -> Any:
-    """A part that is 0 stays a plain 0, which is how a real or an imaginary number is known to be one."""
+    """Applies the NumPy function `name` to numbers and symbols.
+
+    A real or imaginary part that is 0 stays a plain 0.0. That is how a result is known to be purely real or
+    purely imaginary.
+    """
     operands = [parts(value) for value in values]
     match name, operands:
         case "positive", [(a, b)]:

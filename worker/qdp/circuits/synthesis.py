@@ -36,8 +36,9 @@ def check_matrix_qubits(qubits: int) -> None:
 
 
 def unitary(matrix: Any) -> Group:
-    """Rotations of two rows at a time clear the matrix below its diagonal, and the gates undo them.
+    """The gates of a unitary matrix.
 
+    Rotations of two rows at a time clear the matrix below its diagonal, and the gates undo those rotations.
     The rows are in Gray code order. Neighbours then differ in one bit, so a rotation is one controlled gate.
     """
     qubits = len(matrix).bit_length() - 1
@@ -72,7 +73,7 @@ def diagonal(entries: Any) -> Group:
 
 
 def phases(angles: Sequence[Angle]) -> Group:
-    """Multiplies amplitude i by exp(1j * angles[i])."""
+    """The gates that multiply amplitude i by exp(1j * angles[i])."""
     qubits = len(angles).bit_length() - 1
 
     def gates() -> Iterator[Gate]:
@@ -87,13 +88,16 @@ def phases(angles: Sequence[Angle]) -> Group:
 
 
 def multiplexed(name: str, angles: Sequence[Angle], target: int, selectors: Sequence[int]) -> Group:
-    """Rotates the target by angles[i] where the selectors spell i."""
+    """The gates that rotate the target by angles[i] where the selector qubits spell i in binary."""
     chosen = ((index, angle) for index, angle in enumerate(angles) if angle != 0.0)
     return Group(Gate(name, (target,), (angle,), controls_at(selectors, index)) for index, angle in chosen)
 
 
 def preparation(amplitudes: Any) -> Group:
-    """Takes |0...0> to a state. Each qubit in turn shares out the weight that the ones above it left."""
+    """The gates that take |0...0> to the given state.
+
+    From the highest qubit down, each qubit's rotations divide the weight that the qubits above it left.
+    """
     state = np.asarray(amplitudes, np.complex128)
     check_gates(int(np.count_nonzero(state)))
     if not abs(np.linalg.norm(state) - 1) <= TOLERANCE:

@@ -20,9 +20,10 @@ def feature_map(encoding: Encoding, qubits: int) -> FeatureMap:
 def map_for_rows(
     encoding: Encoding | Circuit, width: int, origin: str = "", *, states: bool = True
 ) -> FeatureMap:
-    """The map for rows of `width` features; a SpecError if they do not suit it. `origin` says how they came about.
+    """The feature map for rows of `width` features. Raises a SpecError if such rows do not suit it.
 
-    `states` says whether its state vectors are wanted, which limits its qubits.
+    `origin` follows the width in a circuit's error, and says how the rows came to have that width. `states`
+    says whether state vectors are wanted, which limits the map's qubits.
     """
     if isinstance(encoding, Encoding) and encoding.method != "circuit":
         return feature_map(encoding, encoding.qubits_for(width, MAX_QUBITS if states else MAX_MAP_QUBITS))
@@ -45,7 +46,7 @@ def check_has_states(made: FeatureMap) -> None:
 
 
 def circuit_map(encoding: Encoding, circuit: Circuit | None = None) -> Circuit:
-    """The circuit under the encoding's options. By default it is the one in `encoding.qasm`."""
+    """Applies the encoding's options to `circuit`, which by default is read from `encoding.qasm`."""
     try:
         circuit = circuit or Circuit.from_qasm(encoding.qasm or "")
     except SpecError as error:
@@ -60,7 +61,7 @@ def circuit_map(encoding: Encoding, circuit: Circuit | None = None) -> Circuit:
 
 @functools.lru_cache(maxsize=8)
 def _reversed(circuit: Circuit) -> Circuit:
-    """Cached, so that it is compiled once."""
+    """The circuit with its qubits reversed. The result is cached, so that it is compiled only once."""
     order = range(circuit.qubits)[::-1]
     gates = [gate.on(order) for gate in circuit.sequence.gates]
     return Circuit(replace(circuit.sequence, gates=gates, high_bit_first=not circuit.high_bit_first))

@@ -18,7 +18,7 @@ class FeatureMap(abc.ABC):
     is_real: bool
     #: Whether what the map's source calls qubit k is bit n-1-k of an amplitude's index.
     high_bit_first: bool
-    #: How an engine makes the states. Only a map of at most 30 qubits has one.
+    #: The description from which an engine makes the states. Only a map of at most 30 qubits has a recipe.
     recipe: Recipe
 
     @property

@@ -30,7 +30,7 @@ class Circuit(FeatureMap):
     is_real = False
 
     def __init__(self, sequence: GateSequence, text: str | None = None) -> None:
-        """Not for users, who call one of the `from_` methods."""
+        """Wraps a sequence of gates. Users call one of the `from_` methods instead."""
         if not isinstance(sequence, GateSequence):
             raise SpecError(
                 "Make a Circuit with Circuit.from_qasm, from_qiskit, from_pennylane or from_method."
@@ -52,7 +52,10 @@ class Circuit(FeatureMap):
     @staticmethod
     @explains_signature
     def from_qiskit(circuit: Any) -> "Circuit":
-        """A `QuantumCircuit`. Its unbound parameters, in the order of `circuit.parameters`, are the features."""
+        """Converts a Qiskit `QuantumCircuit`.
+
+        Its unbound parameters, in the order of `circuit.parameters`, are the features.
+        """
         from qdp.circuits.from_qiskit import convert
 
         return Circuit(convert(circuit))
@@ -104,7 +107,7 @@ class Circuit(FeatureMap):
     def bad_rows(self, x: Array, device: Device = CPU) -> BadRows:
         if not x.size:
             return {}
-        # If the largest feature settles it, the features can stay on a GPU.
+        # If a bound on the largest feature shows that every angle is finite, the features can stay on a GPU.
         ends = x if device.kind == "cpu" else device.fetch(abs(x).max(keepdims=True))
         largest, angles = float(np.maximum(-ends.min(), ends.max())), self._angles
         if np.isfinite(largest) and angles.finite_up_to(largest):
@@ -125,7 +128,7 @@ class Circuit(FeatureMap):
 
 @functools.lru_cache(maxsize=8)
 def _read(text: str) -> Circuit:
-    """Cached, since a worker is sent the same text with every task."""
+    """Reads a program. The result is cached, since a worker is sent the same text with every task."""
     from qdp.circuits.qasm import read
 
     return Circuit(read(text), text)

@@ -95,7 +95,7 @@ class Formulas:
         return values if scale == 1 else values * scale
 
     def _factors(self, x: Array, m: ArrayMath, *parts: Array | float) -> Array:
-        """Each qubit's state, from two parts (a, b) or from four (re a, im a, re b, im b)."""
+        """Each qubit's state a|0> + b|1>, from two parts (a, b) or from four (re a, im a, re b, im b)."""
         factors = m.xp.empty((len(x), self.qubits, len(parts)), np.float64)
         for place, part in enumerate(parts):
             factors[:, :, place] = part

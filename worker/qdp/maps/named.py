@@ -84,7 +84,10 @@ def _bad_bits(x: NDArray[Any], qubits: int) -> BadRows:
 
 
 def _bad_amplitudes(x: NDArray[Any], padded: bool) -> BadRows:
-    """A row that is `padded` with something other than zero always has a norm."""
+    """The rows that cannot be normalised, because they are not finite or are all zeros.
+
+    A row that is `padded` with something other than zero always has a norm.
+    """
     # One fast pass clears nearly every row. Its sum may overflow or underflow for a row that is fine.
     with np.errstate(all="ignore"):
         squares = np.vecdot(x, x).real

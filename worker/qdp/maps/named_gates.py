@@ -55,7 +55,10 @@ def named_gates(encoding: Encoding, qubits: int, width: int) -> GateSequence:
 
 
 def _check_size(encoding: Encoding, qubits: int, width: int) -> None:
-    """Before any gate is made, since all the pairs of thousands of qubits are too many even to list."""
+    """Refuses too large a circuit before any gate is made.
+
+    All the pairs of thousands of qubits would be too many even to list.
+    """
     pairs = encoding.entangled_pairs(qubits) if "pairs" in encoding.facts.options else ()
     counted = sum(1 for _ in itertools.islice(pairs, limits.MAX_GATES))
     reps = encoding.option("reps")
@@ -70,7 +73,7 @@ def _hadamards(qubits: int) -> list[Gate]:
 
 
 def _layer(name: str, angles: Iterable[Angle]) -> list[Gate]:
-    """Angle k goes to qubit k."""
+    """One gate `name` for each angle, with angle k on qubit k."""
     return [Gate(name, (k,), (angle,)) for k, angle in enumerate(angles)]
 
 
@@ -107,7 +110,10 @@ def _qiskit_z(encoding: Encoding, n: int, x: Sequence[Expression]) -> list[Gate]
 
 
 def _qiskit_zz(encoding: Encoding, n: int, x: Sequence[Expression]) -> list[Gate]:
-    """Qiskit's cx, p(a), cx is rzz(a) with a global phase of a / 2. Unlike cx, the rzz gates all commute."""
+    """The gates of Qiskit's ZZ feature map, with rzz for each pair.
+
+    Qiskit's cx, p(a), cx is rzz(a) with a global phase of a / 2. Unlike cx, the rzz gates all commute.
+    """
     reps: int = encoding.option("reps")
     alpha, reflected = encoding.option("alpha"), [math.pi - value for value in x]
     scaled = [alpha * value for value in reflected]
@@ -117,7 +123,7 @@ def _qiskit_zz(encoding: Encoding, n: int, x: Sequence[Expression]) -> list[Gate
 
 
 def _sum(terms: list[Angle]) -> Angle:
-    """Added in pairs, which keeps both the rounding error and the depth of the expression small."""
+    """Adds the terms in pairs, which keeps both the rounding error and the expression's depth small."""
     half = len(terms) // 2
     return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
 
@@ -132,7 +138,8 @@ def _pennylane_iqp(encoding: Encoding, n: int, x: Sequence[Expression]) -> list[
     return (_hadamards(n) + _layer("rz", x) + pairs) * reps
 
 
-#: Each puts feature k on qubit k, whatever the method's qubit order.
+#: The function that makes each method's gates. Each puts feature k on qubit k, whatever the method's qubit
+#: order.
 _BUILDERS: Mapping[str, Callable[[Encoding, int, Sequence[Expression]], list[Gate]]] = {
     "basis": _basis,
     "angle": _angle,

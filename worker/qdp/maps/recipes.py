@@ -15,7 +15,7 @@ from qdp.devices import Array
 
 
 class ArrayMath(NamedTuple):
-    """What an engine lends to a recipe's functions."""
+    """The array module and the trigonometry that an engine passes to a recipe's functions."""
 
     xp: Any = np
     #: Gives the cosines and the sines of a C-contiguous float64 array.
@@ -31,7 +31,7 @@ class _Recipe:
 
 @dataclass(frozen=True)
 class Amplitude(_Recipe):
-    """y / |y|, where y is x filled up with `pad` to the length of a state."""
+    """The state y / |y|, where y is the row filled up with `pad` to the length of a state."""
 
     pad: float = 0.0
 
@@ -40,15 +40,18 @@ class Amplitude(_Recipe):
 class Product(_Recipe):
     """The Kronecker product of one two-amplitude state per qubit."""
 
-    #: From features to (rows, qubits, 2), float64 or complex128.
+    #: Computes each qubit's state from the features, as float64 or complex128 of the shape (rows, qubits, 2).
     factors: Callable[[Array, ArrayMath], Array]
 
 
 @dataclass(frozen=True)
 class XorPhases:
-    """theta(b) = scale * (c + sum x_k b_k + sum counts_jk y_j y_k (b_j xor b_k)), over the pairs j < k."""
+    """The phases of a `PhaseCircuit` in which each pair of qubits interacts through the XOR of its bits.
 
-    #: (qubits, qubits) float64, symmetric, in host memory: how many times each pair of qubits interacts.
+    theta(b) = scale * (c + sum x_k b_k + sum counts_jk y_j y_k (b_j xor b_k)), over the pairs j < k.
+    """
+
+    #: How many times each pair of qubits interacts, as a symmetric float64 matrix in host memory.
     counts: Array
     #: Whether feature k belongs to qubit n-1-k.
     reverse: bool
@@ -61,13 +64,17 @@ class XorPhases:
 
 @dataclass(frozen=True)
 class PhaseCircuit(_Recipe):
-    """[H] (D H)^reps |0>, where D = diag(exp(i theta)), theta(b) = c + sum s_k b_k + sum p_jk b_j b_k."""
+    """The state [H] (D H)^reps |0>, where H is a Hadamard on every qubit and the last H is optional.
 
-    #: From features to (rows, 1 + n + n(n-1)/2) float64 radians: c, the s_k, then the p_jk (j < k) in order.
+    D = diag(exp(i theta)), where theta(b) = c + sum s_k b_k + sum p_jk b_j b_k for the bits b of an index.
+    """
+
+    #: Computes the terms of theta from the features: c, the s_k, then the p_jk (j < k) in order. They are
+    #: float64 radians, of the shape (rows, 1 + n + n(n-1)/2).
     terms: Callable[[Array, ArrayMath], Array]
     reps: int
     final_hadamard: bool
-    #: The same phases, if they have this form, for an engine that computes the terms itself.
+    #: The same phases as `XorPhases`, if they have that form, for an engine that computes the terms itself.
     xor: XorPhases | None = None
 
 

@@ -16,12 +16,12 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def without_data(step: Step, width: int) -> Fitted | None:
-    """For a step that needs no look at the rows."""
+    """The fitted form of a fill step with a given value, or None for a step that needs the rows."""
     return None if step.value is None else Fill(values=[step.value] * width)
 
 
 def fit(step: Step, statistics: Statistics, name_of: Callable[[int], str]) -> Fitted:
-    """`name_of` says which feature a position is, for messages."""
+    """Fits a step to the statistics of its rows. `name_of` names the feature at a position, for messages."""
     squares = statistics.squares.diagonal() if statistics.squares.ndim == 2 else statistics.squares
     with np.errstate(all="ignore"):
         span = statistics.most - statistics.least

@@ -1,4 +1,4 @@
-"""What fitting needs to know of some rows, in a form that can be joined with that of others."""
+"""The statistics of rows that fitting needs, in a form that can be joined with those of other rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,12 +13,16 @@ BLOCK_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class Statistics:
-    """For each feature. Sums are about the mean, so that features far from zero lose no digits."""
+    """The count, mean, spread and range of each feature over some rows.
 
-    #: NaNs are not counted.
+    Sums are taken about the mean, so that features far from zero lose no digits.
+    """
+
+    #: The number of values of each feature, not counting NaNs.
     count: NDArray[np.int64]
     mean: Floats
-    #: The sum of squared deviations; or a matrix, with that of products for each pair of features.
+    #: Each feature's sum of squared deviations. With `pairs`, it is a matrix of the summed products of
+    #: deviations for each pair of features.
     squares: Floats
     least: Floats
     most: Floats
@@ -34,7 +38,7 @@ class Statistics:
         return cls(count, mean, squares, np.fmin.reduce(x), np.fmax.reduce(x))
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        """By the formulas of Chan, Golub and LeVeque."""
+        """The statistics of both sets of rows together, by the formulas of Chan, Golub and LeVeque."""
         count = self.count + other.count
         share = other.count / np.maximum(count, 1)
         with np.errstate(all="ignore"):
@@ -50,7 +54,10 @@ class Statistics:
 
 
 def summarize(batches: Iterable[NDArray[Any]], pairs: bool) -> Statistics | None:
-    """None if there are no rows. The result does not depend on how the rows come in batches, to the last bit."""
+    """The statistics of all the batches' rows, or None if there are no rows.
+
+    The result does not depend on how the rows are divided into batches, to the last bit.
+    """
     total = None
     for block in _blocks(batches, pairs):
         total = _joined(total, Statistics.of(block, pairs))
@@ -81,7 +88,7 @@ def _joined(first: Statistics | None, second: Statistics | None) -> Statistics |
 
 
 def _blocks(batches: Iterable[NDArray[Any]], pairs: bool) -> Iterator[Floats]:
-    """The rows again, in one reused block."""
+    """Regroups the batches' rows into blocks of a fixed size. Every block reuses the same buffer."""
     block, held = None, 0
     for batch in batches:
         if block is None:

@@ -16,14 +16,14 @@ _LEAST_RANGE = 10 * float(np.finfo(np.float64).eps)
 
 class Transform:
     def __init__(self, steps: Sequence[Fitted] = (), *, fills: bool = False) -> None:
-        """With `fills`, a NaN is no fault even if no step fills it yet."""
+        """If `fills` is true, a NaN does not make a row bad, even if no fill step is among `steps` yet."""
         self._steps = [_function(step) for step in steps]
         self.fills = fills or any(isinstance(step, Fill) for step in steps)
         #: Whether each feature that comes out is still the one that went in at its position.
         self.keeps_columns = not any(isinstance(step, Pca) for step in steps)
 
     def apply(self, x: NDArray[Any]) -> tuple[Floats, BadRows]:
-        """The transformed rows, and those that no step can take, whose results mean nothing."""
+        """The transformed rows, and the bad rows that no step can take. A bad row's result means nothing."""
         bad = first_faults(x, np.isinf(x) if self.fills else ~np.isfinite(x), "is not finite")
         x = x.astype(np.float64, copy=False)
         with np.errstate(all="ignore"):
@@ -32,7 +32,10 @@ class Transform:
         return x, bad
 
     def prepare(self, x: NDArray[Any], refused: Callable[[Any], BadRows]) -> tuple[NDArray[Any], BadRows]:
-        """What a feature map is to be given, and the bad rows in terms of `x`. `refused` finds the map's own."""
+        """The transformed rows for a feature map, and the bad rows with their faults in terms of `x`.
+
+        `refused` finds the transformed rows that the feature map itself refuses.
+        """
         if not self._steps:
             return x, refused(x)
         x, before = self.apply(x)
@@ -66,7 +69,8 @@ def _standardize(mean: Floats, scale: Floats, x: Floats) -> Floats:
 
 
 def _project(mean: Floats, components: Floats, x: Floats) -> Floats:
-    # One dot product at a time: a matrix product rounds differently with the size of the batch.
+    # The dot products are taken one at a time, since a matrix product rounds differently with the batch's
+    # size.
     projected: Floats = np.vecdot((x - mean)[:, None, :], components)
     return projected
 

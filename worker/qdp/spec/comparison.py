@@ -35,7 +35,7 @@ _NOUNS = {"number": "a number", "time": "a time of day", "boolean": "true or fal
 
 
 def number(text: str, decimal: str = ".") -> int | float | None:
-    """Whole numbers stay exact, however long. True and false are 1 and 0."""
+    """The number that a text spells, or None. Whole numbers stay exact, and true and false are 1 and 0."""
     text = text.strip().lower().replace("\u2212", "-")
     text = text.replace(".", "?").replace(",", ".") if decimal == "," else text
     if whole := _WHOLE.fullmatch(text):
@@ -44,7 +44,7 @@ def number(text: str, decimal: str = ".") -> int | float | None:
 
 
 def _moment(text: str, order: str) -> datetime.datetime | None:
-    """A date needs a day, a month and a year of four digits."""
+    """The date and time that a text spells, or None. A date needs a day, a month and a four-digit year."""
     if parts := _YEAR_LAST.search(text := text.strip()):
         first, second = int(parts[1]), int(parts[3])
         if order == "date" and first != second and max(first, second) <= 12:
@@ -70,7 +70,7 @@ def _time(text: str) -> datetime.time | None:
 
 
 def _nanoseconds(text: str) -> str:
-    """The digits of a time that Python's own types drop."""
+    """The digits of a time beyond the microseconds, which Python's own types drop."""
     return found[1].rstrip("0") if (found := _FINE_TIME.search(text)) else ""
 
 
@@ -82,7 +82,7 @@ def _parse(text: str, default: datetime.datetime) -> datetime.datetime | None:
 
 
 def bounds(filter: Filter) -> list[tuple[str, int | str]]:
-    """Each end as the name of a comparison, such as `ge`, and its operand."""
+    """Each end of a filter's range, as the name of a comparison, such as `ge`, and its operand."""
     ends = (("g", filter.min, filter.min_inclusive), ("l", filter.max, filter.max_inclusive))
     return [(side + ("e" if closed else "t"), end) for side, end, closed in ends if end is not None]
 
@@ -90,9 +90,10 @@ def bounds(filter: Filter) -> list[tuple[str, int | str]]:
 def comparison_for(
     filter: Filter, cells: Iterable[str], order: DateOrder | None, decimal: str | None = None
 ) -> Comparison:
-    """`cells` are the column's, and are read only where the operands leave a doubt.
+    """Chooses how a filter compares the cells of a column: as numbers, dates, times, booleans or text.
 
-    Without a `decimal` mark, the file itself declares the column to be text, as Parquet can and CSV cannot.
+    `cells` are the column's cells, and are read only where the operands leave a doubt. Without a `decimal`
+    mark, the file itself declares the column to be text, as Parquet can and CSV cannot.
     """
     operands = [str(operand) for operand in filter.operands]
     cells = (cell.strip() for cell in cells if re.search("[0-9]", cell))
@@ -120,7 +121,10 @@ def comparison_for(
 
 
 def _means_numbers(filter: Filter, cells: Iterable[str], decimal: str | None) -> bool:
-    """An operand such as "007" or "1.10" may be a code. It is a number if the column holds plain numbers."""
+    """Whether operands that look like numbers are to be compared as numbers.
+
+    An operand such as "007" or "1.10" may be a code. It is a number if the column holds plain numbers.
+    """
     quoted = [operand for operand in filter.operands if isinstance(operand, str)]
     if filter.ends:
         only_codes = len(quoted) == len(filter.ends) and all(map(_CODE.fullmatch, quoted))
@@ -133,7 +137,10 @@ def _means_numbers(filter: Filter, cells: Iterable[str], decimal: str | None) ->
 
 
 def _date_order(filter: Filter, cells: Iterable[str]) -> Comparison:
-    """By a cell such as 31/12/2025, which can be read in only one way."""
+    """Whether a column puts the day or the month first, or "date" if no cell shows which.
+
+    The order is shown by a cell such as 31/12/2025, which can be read in only one way.
+    """
     found: dict[Comparison, str] = {}
     for parts in map(_YEAR_LAST.search, cells):
         if parts and (int(parts[1]) > 12) != (int(parts[3]) > 12):
@@ -157,7 +164,7 @@ def cannot_compare(filter: Filter, operand: int | str, held: object) -> InputErr
 
 
 class TextTest:
-    """A filter on single cells."""
+    """Applies a filter to single cells of text."""
 
     def __init__(
         self, filter: Filter, comparison: Comparison, decimal: str = ".", held: str = "text"
@@ -177,11 +184,11 @@ class TextTest:
         self._ends = [
             (getattr(operator, name), key) for (name, _), key in zip(bounds(filter), keys, strict=False)
         ]
-        #: What a cell must be in order to take part.
+        #: What a cell must be in order to be compared, such as "a number", for messages.
         self.noun = _NOUNS.get(comparison, "a time with an offset" if self._zoned else "a whole date")
 
     def __call__(self, cell: str) -> bool | None:
-        """None if the cell cannot take part."""
+        """Whether the cell passes the filter, or None if the cell cannot be compared."""
         value = self._read(cell, self._decimal)
         if isinstance(value, datetime.datetime) and bool(value.tzinfo) != self._zoned:
             # An operand with no offset is in the zone of each cell.
@@ -192,7 +199,7 @@ class TextTest:
         return all(compare(key, end) for compare, end in self._ends) if self._ends else key in self._values
 
     def might_pass(self, cell: str) -> bool:
-        """Whether a cell that cannot take part may be a value that we failed to read, as `1,234` and `5 kg` may."""
+        """Whether a cell that cannot be compared may be a misread value, such as `1,234` or `5 kg`."""
         return bool(re.search("[0-9]", cell) and (self._ends or not re.search(r"[^\W0-9]", cell)))
 
     def _read(self, text: str, decimal: str) -> Any:

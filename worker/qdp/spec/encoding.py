@@ -17,18 +17,18 @@ from qdp.spec.uri import Uri
 Qubit = Annotated[int, Field(ge=0, le=MAX_MAP_QUBITS - 1)]
 Pair = Annotated[list[Qubit], Field(min_length=2, max_length=2)]
 OPTIONS = ("reps", "entanglement", "pairs", "alpha", "rotation", "pad_with", "reverse_qubits")
-#: In a job's identity, this stands for the text of its circuit.
+#: The key under which a job's identity holds the digest of its circuit's text.
 QASM_DIGEST = "qasmSha256"
 
 
 def is_circuit(value: object) -> bool:
-    """Whether it is a `qdp.Circuit`. That class needs NumPy, so it is not imported here."""
+    """Whether a value is a `qdp.Circuit`. That class needs NumPy, so it is not imported here."""
     module = sys.modules.get("qdp.maps.circuit")
     return isinstance(value, getattr(module, "Circuit", ()))
 
 
 def _is_foreign_circuit(value: object) -> bool:
-    """Whether it may be a PennyLane function or a Qiskit circuit."""
+    """Whether a value may be a PennyLane function or a Qiskit circuit."""
     return callable(value) or hasattr(value, "num_qubits")
 
 
@@ -124,7 +124,10 @@ class Encoding(Model):
         return {name: value for name, value in super().document().items() if value != defaults.get(name)}
 
     def identity(self) -> dict[str, Any]:
-        """A circuit counts by the digest of its text, which is absent while qasmUri has not been read."""
+        """The encoding's part of a job's identity.
+
+        A circuit counts by the digest of its text. The digest is absent while qasmUri has not been read.
+        """
         fields = {name: value for name, value in self.document().items() if name not in ("qasm", "qasmUri")}
         return fields | ({QASM_DIGEST: hashlib.sha256(self.qasm.encode()).hexdigest()} if self.qasm else {})
 

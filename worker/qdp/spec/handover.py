@@ -12,13 +12,14 @@ from qdp.spec.run import RunSettings
 
 #: The environment variable that holds a Handover as JSON.
 VARIABLE = "QDP_HANDOVER"
-#: The most that it may hold. Linux allows 128 KiB in one environment variable.
+#: The most bytes that `VARIABLE` may hold. Linux allows 128 KiB in one environment variable.
 MAX_BYTES = 120_000
 #: The variable in which a worker finds what is known of its Kubernetes node's labels, as a JSON object.
 NODE_LABELS_VARIABLE = "QDP_NODE_LABELS"
 #: A heartbeat's notice starts with this while the driver waits for an input, and not for workers.
 INPUT_NOTICE = "The pods are idle."
-#: A submitter that has this variable copies the heartbeat to its log, where each copy follows the mark.
+#: A submitter that has `RELAY_VARIABLE` set copies the heartbeat to its log, with `RELAY_MARK` before each
+#: copy.
 RELAY_VARIABLE, RELAY_MARK = "QDP_RELAY_HEARTBEAT", "qdp-heartbeat: "
 #: The fields of a job that only shape its pods, and that the driver does not need.
 _POD_FIELDS = RunSettings.model_fields.keys() - {"storage", "shard_retries", "shard_timeout_seconds"}
@@ -43,7 +44,8 @@ class Handover(Model):
 
     spec: AnySpec
     actors: list[Actors]
-    #: Names the heartbeat. An earlier operator left it out where it could not read the output.
+    #: The id that names the run's heartbeat. An earlier operator left it out where it could not read the
+    #: output.
     run_id: str | None = None
 
     @classmethod
@@ -57,7 +59,10 @@ class Handover(Model):
     @field_validator("spec", mode="before")
     @classmethod
     def _parse_by_kind(cls, spec: object) -> object:
-        """Left to the union, a fault would be reported along with all that the other kind lacks."""
+        """Parses the spec as the kind of job that its fields show it to be.
+
+        Pydantic's union would report a fault along with every field that the other kind lacks.
+        """
         if not isinstance(spec, dict):
             return spec
         return KernelJobSpec.parse(spec) if "rows" in spec else JobSpec.parse(spec)

@@ -65,6 +65,6 @@ class Input(Model):
         return self
 
     def identity(self) -> dict[str, Any]:
-        """Without the fields that say only how the files are reached."""
+        """The input's part of a job's identity, without the fields that say only how files are reached."""
         fields = self.model_copy(update={"locality": [], "storage": None}).document()
         return fields | {"uri": canonical_uri(self.uri)}

@@ -53,7 +53,7 @@ class EncodeFields(Model):
 
     @property
     def dtype(self) -> Dtype:
-        """Of what a reader gets. Measurements are real, in the precision of `output.dtype`."""
+        """The type of the values that a reader gets. Measurements are real, in `output.dtype`'s precision."""
         return real_dtype(self.output.dtype) if self.measure else self.output.dtype
 
     def identity(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class JobSpec(RunSettings, EncodeFields):
 
     @classmethod
     def from_fields(cls, input: dict[str, Any], output: str | os.PathLike[str], **fields: Any) -> Self:
-        """From keyword arguments: the fields of all sections side by side."""
+        """Makes a spec from keyword arguments, which are the fields of all its sections side by side."""
         document: dict[str, Any] = {"input": dict(input), "output": {"uri": output}}
         models: list[type[Model]] = [Input, Encoding, Output, Storage]
         places = {
@@ -96,7 +96,7 @@ class JobSpec(RunSettings, EncodeFields):
         return cls.parse(document, snake_case=True)
 
     def anchored(self) -> Self:
-        """With absolute paths, for a process whose working folder is another."""
+        """A copy of the spec with absolute paths, for a process that has another working folder."""
         fields, places = {}, {"input": "uri", "preprocess": "source", "encoding": "qasm_uri", "output": "uri"}
         for name, field in places.items():
             uri = getattr(section := getattr(self, name), field)

@@ -69,7 +69,7 @@ class KernelFields(Model):
 
     @property
     def inputs(self) -> dict[str, str]:
-        """The outputs that it reads, by the field that names each. An output that is named twice is listed once."""
+        """The outputs that the job reads, by the field that names each. One named twice is listed once."""
         is_square = not self.columns or canonical_uri(self.columns) == canonical_uri(self.rows)
         return {"rows": self.rows} | ({} if is_square or not self.columns else {"columns": self.columns})
 

@@ -32,7 +32,7 @@ def _observable(value: Any) -> str:
     return " ".join(f"{letter}{int(qubit)}" for letter, qubit in factors)
 
 
-#: It has no type in the CRD, so that the API server accepts a bare Y.
+#: An observable's text. It has no type in the CRD, so that the API server accepts a bare Y.
 Observable = Annotated[
     str, BeforeValidator(_observable), WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})
 ]
@@ -81,11 +81,11 @@ class Measure(Model):
         return paulis
 
     def columns(self, qubits: int) -> int:
-        """A SpecError if the measure does not fit that many qubits."""
+        """The number of values in a row. Raises a SpecError if the measure does not fit the qubits."""
         return len(self.paulis(qubits)) or 1 << len(self.probabilities or ())
 
     def names(self, qubits: int) -> list[str]:
-        """The name of each column. That of a probability is P and then the column's number in binary."""
+        """The name of each column. A probability's name is P and then the column's number in binary."""
         if count := len(self.probabilities or ()):
             return [f"P{outcome:0{count}b}" for outcome in range(1 << count)]
         return [" ".join(f"{letter}{qubit}" for qubit, letter in pauli) for pauli in self.paulis(qubits)]

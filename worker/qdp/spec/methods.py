@@ -23,14 +23,15 @@ _PAIRS = {"entanglement": "full", "pairs": None}
 class Method:
     #: The options that the method takes, each with its default.
     options: Mapping[str, object] = field(default_factory=_ORDER.copy)
-    #: What a feature is. A row of bits may also be given as one index, and amplitudes may be complex.
+    #: What one feature stands for. A row of bits may also be given as one index, and amplitudes may be
+    #: complex.
     feature: Literal["amplitude", "bit", "angle"] = "angle"
     #: Whether a row of `width` features makes a state of `qubits` qubits, and the same rule in words.
     fits: Callable[[int, int], bool] = lambda width, qubits: width == qubits
     takes: Callable[[int], str] = str
     #: The options with which real features give real amplitudes, or None if they never do.
     real_with: Mapping[str, object] | None = None
-    #: Past this, an angle's products and sums could overflow float64.
+    #: The largest size of a feature. Beyond it, the products and sums in an angle could overflow float64.
     largest_angle: float = math.inf
     #: Whether the first feature belongs to the most significant bit of the index, as in PennyLane.
     high_bit_first: bool = False
@@ -59,7 +60,8 @@ METHODS: Mapping[str, Method] = {
     ),
     "pennylane-iqp": Method({**_ORDER, **_PAIRS, "reps": 1}, largest_angle=1e148, high_bit_first=True),
 }
-#: A circuit's own text says how many qubits and features it has, and only `qdp.maps` reads that.
+#: The named methods and `circuit`. A circuit's own text says how many qubits and features it has, and only
+#: `qdp.maps` reads that text.
 ALL_METHODS: Mapping[str, Method] = {**METHODS, "circuit": Method()}
 if TYPE_CHECKING:
     MethodName = str

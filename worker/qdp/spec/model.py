@@ -48,12 +48,12 @@ class Model(BaseModel):
             raise SpecError("\n".join(_explain(cls, fault, at) for fault in error.errors())) from None
 
     def document(self) -> dict[str, Any]:
-        """As JSON data, less the fields that are at their defaults."""
+        """The model as JSON data, without the fields that are at their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
 def refuse(field: str, message: str) -> PydanticCustomError:
-    """For a model's validator to raise, so that the error names one of its fields."""
+    """An error for a model's validator to raise, so that the message names one of the model's fields."""
     return PydanticCustomError("refused", "{message}", {"field": field, "message": message})
 
 

@@ -39,7 +39,7 @@ _OTHER_VOLUMES = (
     "vsphereVolume"
 )
 
-#: Charts often write an empty name for none, and Kubernetes takes it so.
+#: A name that may be absent. Charts often write an empty name for none, and Kubernetes reads it that way.
 _OptionalName = Annotated[ObjectName | None, BeforeValidator(lambda name: None if name == "" else name)]
 
 
@@ -278,7 +278,10 @@ class PodTemplate(Shape):
     spec: PodSpec = PodSpec()
 
     def check_mounts(self, beside: "PodTemplate", at: str) -> None:
-        """Each must name a volume of this template, of the other one for the same pod, or of the operator."""
+        """Checks that each mount names a volume of this template, of `beside`, or of the operator.
+
+        `beside` is the other template that applies to the same pod.
+        """
         known = {"tmp", *(volume.name for volume in (*self.spec.volumes, *beside.spec.volumes))}
         for container in (*self.spec.containers, *self.spec.init_containers):
             for name in (mount.name for mount in container.volume_mounts):

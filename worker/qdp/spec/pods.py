@@ -11,7 +11,7 @@ from qdp.spec.pod_template import OpenPodTemplate, PodTemplate
 from qdp.spec.quantity import parse_cores
 from qdp.spec.restricted import Annotations
 
-#: Before the name of a MIG profile, such as 1g.10gb.
+#: The prefix of a MIG slice's resource name. A profile such as 1g.10gb follows it.
 MIG_PREFIX = "nvidia.com/mig-"
 _QUANTITY = r"^[0-9]+([.][0-9]+)?(m|k|M|G|T|Ki|Mi|Gi|Ti)?$"
 
@@ -138,7 +138,10 @@ class WorkerGroup(Pod):
 
     @model_validator(mode="after")
     def _has_at_most_one_slice(self) -> Self:
-        """Ray hands out GPUs by index, and CUDA numbers only the first of a pod's slices."""
+        """Refuses a pod that has a MIG slice and any other slice or GPU.
+
+        Ray hands out GPUs by index, and CUDA numbers only the first of a pod's slices.
+        """
         given = self.resources.requests | self.resources.limits
         slices = {name: str(count) for name, count in given.items() if name.startswith(MIG_PREFIX)}
         if slices and (slices != {self.mig_slice: "1"} or self.gpus > 1):
@@ -148,7 +151,7 @@ class WorkerGroup(Pod):
 
     @property
     def mig_slice(self) -> str | None:
-        """The resource that is the pod's GPU, if that is a slice of one."""
+        """The resource name of the pod's MIG slice, or None if the pod has no slice."""
         return next((name for name in self.resources.limits if name.startswith(MIG_PREFIX)), None)
 
     @property

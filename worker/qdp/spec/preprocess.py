@@ -9,9 +9,9 @@ from qdp.errors import SpecError
 from qdp.spec.model import Model, refuse
 from qdp.spec.uri import Uri, canonical_uri
 
-#: PCA holds a covariance matrix, which at this width is 128 MiB.
+#: The most features that PCA takes. It holds a covariance matrix, which at this width is 128 MiB.
 MAX_PCA_WIDTH = 4096
-#: The plan holds them all as JSON.
+#: The most numbers that the steps may fit. The plan holds all of them as JSON.
 MAX_FITTED_NUMBERS = 1 << 22
 #: The options that each type of step takes, with their defaults.
 STEP_OPTIONS: Mapping[str, Mapping[str, object]] = {

@@ -25,10 +25,10 @@ def parse_cores(cores: int | str) -> float:
 
 
 def exact_size(size: int) -> str:
-    """The one spelling that all equal sizes share."""
+    """A size in the largest binary unit that divides it, as in 128Mi, so equal sizes are spelt alike."""
     return next((f"{size // n}{unit}" for unit, n in _BINARY.items() if size % n == 0), str(size))
 
 
 def rough_size(size: float) -> str:
-    """For people: 1.5 GiB."""
+    """A size rounded for people to read, such as 1.5 GiB."""
     return next((f"{size / n:,.1f} {unit}B" for unit, n in _BINARY.items() if size >= n), f"{size:.0f} B")

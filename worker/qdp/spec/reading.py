@@ -92,7 +92,10 @@ class Csv(Model):
 
     @property
     def null_cells(self) -> list[str]:
-        """In a column of fractions, -999 is written as -999.0."""
+        """The cells that count as empty: `nulls`, and each whole number among them with decimal zeros.
+
+        In a column of fractions, -999 is written as -999.0.
+        """
         whole = [cell for cell in self.nulls if cell.removeprefix("-").isdigit()]
         return [
             *self.nulls,

@@ -91,7 +91,7 @@ def _harmless(capability: str) -> str:
 
 class Capabilities(Shape):
     add: list[Annotated[str, AfterValidator(_harmless)]] = []
-    #: The operator drops all in any case.
+    #: The operator drops all capabilities, whatever this lists.
     drop: list[str] = []
 
 
@@ -140,7 +140,7 @@ class Port(Shape):
 
 
 def _stays_in_the_pod(action: Passed) -> Passed:
-    """The kubelet would ask a named host from the node's own network."""
+    """Refuses a probe or a hook that names a host, which the kubelet would call from the node's network."""
     for kind in ("httpGet", "tcpSocket"):
         if isinstance(target := action.get(kind), dict) and target.get("host"):
             raise refuse(f"{kind}.host", FORBIDDEN)

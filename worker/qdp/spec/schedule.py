@@ -14,7 +14,7 @@ MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-#: A value of each field in turn: minute, hour, day of the month, month, and day of the week.
+#: The pattern of one value in each field: minute, hour, day of the month, month, and day of the week.
 _VALUES = (
     "0?[0-9]|[1-5][0-9]",
     "[01]?[0-9]|2[0-3]",
@@ -25,7 +25,7 @@ _VALUES = (
 _TERMS = [f"([*?]|({value})(-({value}))?)(/0*[1-9][0-9]*)?" for value in _VALUES]
 _FIELDS = " +".join(f"{term}(,{term})*" for term in _TERMS)
 _EVERY = "@every ([0-9]{1,6}([.][0-9]+)?[hms]){1,3}"
-#: Both Python and the API server match this.
+#: The pattern of a whole schedule. Both Python and the API server check schedules against it.
 SCHEDULE_PATTERN = f"^( *{_FIELDS} *|{'|'.join(MACROS)}|{_EVERY})$"
 SCHEDULE_FORM = (
     "must be a minute (0-59), an hour (0-23), a day (1-31), a month (1-12) and a weekday (0-6), such as "

@@ -9,7 +9,7 @@ from qdp.spec.model import Model, refuse
 from qdp.spec.object_names import DataKey, ObjectName
 
 ENDPOINT_PATTERN = r"^https?://[-A-Za-z0-9_.:\[\]]+(/[-A-Za-z0-9_./]*)?$"
-#: Before the names of AWS's variables, such as AWS_ACCESS_KEY_ID, for an input that has its own store.
+#: The prefix that AWS's variables, such as AWS_ACCESS_KEY_ID, take for an input that has its own store.
 INPUT_PREFIX = "QDP_INPUT_"
 KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 CA_VARIABLE = "AWS_CA_BUNDLE"
@@ -63,7 +63,7 @@ class Storage(Model):
         return self
 
     def as_pods_see_it(self) -> Self:
-        """Without the fields that the operator has turned into variables, and that an older image would refuse."""
+        """A copy without the fields that the operator turns into variables and an older image refuses."""
         return self.model_copy(update={"secret_keys": SecretKeys(), "ca_config_map": None})
 
 

@@ -30,5 +30,8 @@ Uri = Annotated[
 
 
 def canonical_uri(uri: str) -> str:
-    """Absolute, and with no slash at the end. Keys are never unescaped: `%` and `+` stand for themselves."""
+    """The URI in its standard form: absolute, and with no slash at the end.
+
+    S3 keys are never unescaped, so `%` and `+` stand for themselves.
+    """
     return uri.rstrip("/") if uri.startswith(S3) else os.path.abspath(os.path.expanduser(uri))

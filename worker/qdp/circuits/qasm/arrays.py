@@ -9,7 +9,7 @@ from qdp.circuits.qasm.errors import ProgramError, quoted
 from qdp.circuits.qasm.values import Number, Type, whole
 from qdp.errors import counted
 
-#: The most that OpenQASM allows.
+#: The most dimensions that OpenQASM allows an array.
 _MAX_DIMENSIONS = 7
 
 
@@ -36,12 +36,16 @@ def make_range(*parts: Any) -> Range:
 
 
 class Array(NamedTuple):
-    """An element's place is the offset plus one entry of each axis. A single qubit has no axes."""
+    """A view of an array of numbers, of a register of qubits, or of a single qubit, which has no axes.
+
+    An element's place is the offset plus one entry of each axis.
+    """
 
     name: str
     offset: int
     axes: tuple[Sequence[int], ...]
-    #: Gives the element at a place. Qubits have none, since a qubit's place is its number.
+    #: The function that gives the element at a place. It is None for qubits, since a qubit's place is its
+    #: number.
     element: Callable[[int], Number] | None = None
 
     def select(self, indices: Sequence[Any]) -> "Array | Number":
@@ -116,7 +120,7 @@ def qubits_of(value: Any) -> Array:
 
 
 def join(*parts: Any) -> Array:
-    """Qubits and registers as one register."""
+    """Joins qubits and registers into one register, in which no qubit may be repeated."""
     numbers: dict[int, None] = {}
     for part in map(qubits_of, parts):
         for place in part.axes[0] if part.axes else (0,):

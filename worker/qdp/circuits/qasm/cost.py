@@ -19,7 +19,7 @@ from qdp.circuits.qasm.errors import ProgramError
 from qdp.circuits.qasm.scope import Hidden, Scope
 from qdp.circuits.qasm.values import Truncated, real, whole
 
-#: Counts stop growing here, which is beyond every limit.
+#: Counts are capped at this number, which is beyond every limit.
 _HUGE = 1 << 60
 
 
@@ -74,7 +74,7 @@ class _Outline:
     """A block without the statements whose cost is always the same."""
 
     block: s.Block
-    #: The cost of those statements, for one round.
+    #: The gates and the steps of the statements that were left out, for one round.
     gates: int = 0
     steps: int = limits.STATEMENT_STEPS
     depth: int = 1
@@ -120,7 +120,7 @@ class _Counter:
         return outline
 
     def block(self, outline: _Outline) -> tuple[int, int]:
-        """The gates and the steps of all the rounds."""
+        """The gates and the steps that a block takes, summed over all its rounds if it is a loop."""
         block, scope = outline.block, self.scope
         if not isinstance(block, s.Loop):
             return self._round(outline, scope.enter(block))

@@ -1,4 +1,4 @@
-"""Faults in a program, and the words for them."""
+"""The error for a fault in an OpenQASM program, and parts of its messages."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -14,7 +14,7 @@ class ProgramError(Exception):
         self.at = at
 
     def locate(self, at: int) -> None:
-        """Code that does not know its place in the text leaves it to the nearest caller that does."""
+        """Sets the offset unless it is known, so that the nearest caller that knows a place supplies it."""
         if self.at is None:
             self.at = at
 

@@ -134,7 +134,7 @@ class _Reader:
         return used
 
     def _trial(self, block: s.Block, scope: Scope) -> list[Gate]:
-        """The gates of a body whose parameters are unknown, or none if it needs their values."""
+        """The gates of a body with unknown parameters, or an empty list if the body needs their values."""
         gates, self.gates = self.gates, []
         try:
             self._run((block,), scope, ())

@@ -14,9 +14,9 @@ from qdp.circuits.qasm.values import IntegerExpression, Number, Type
 
 
 class Variable(NamedTuple):
-    #: None until it is given one.
+    #: The variable's value, or None until it is given one.
     value: Any
-    #: None if it cannot be assigned to.
+    #: The variable's type, or None if the variable cannot be assigned to.
     type: Type | None = None
 
 
@@ -36,7 +36,7 @@ class Program:
         self.is_physical = False
 
     def spend(self, steps: int, ahead: int = 0) -> None:
-        """Takes steps now, and checks that there is room for more."""
+        """Counts `steps` against the program's limit, and checks that `ahead` more steps would fit too."""
         self.steps += steps
         if self.steps + ahead > limits.MAX_STEPS:
             raise ProgramError(
@@ -58,7 +58,7 @@ class Program:
             raise ProgramError(f"The circuit has more than the limit of {limits.MAX_QUBITS:,} qubits.")
 
     def add_features(self, count: int, kind: Type) -> Callable[[int], Number]:
-        """Gives the feature at each place of a new input."""
+        """Adds a new input's features, and returns a function from a place in the input to its feature."""
         first, self.features = self.features, self.features + count
         if self.features > limits.MAX_FEATURES:
             raise ProgramError(f"The circuit has more than the limit of {limits.MAX_FEATURES:,} features.")
@@ -112,7 +112,7 @@ class Scope:
         return result
 
     def _copied(self, value: Any) -> Any:
-        """Spends the steps that it took to list a register's qubits. A range takes none."""
+        """Returns `value`, after spending a step for each entry copied into a list. A range is free."""
         if type(value) is Array and value.axes and type(value.axes[0]) is list:
             self.program.spend(len(value.axes[0]))
         return value

@@ -2,7 +2,8 @@
 
 import re
 
-#: What stands around a fault, with a NUL at the fault itself, and what to say about it. The first match counts.
+#: Patterns for the text around a fault, with a NUL at the fault itself, and the advice for each. The first
+#: match counts.
 _SLIPS = [
     (re.compile(pattern), advice)
     for pattern, advice in (

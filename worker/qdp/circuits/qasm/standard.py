@@ -1,4 +1,4 @@
-"""The gates that a program need not define, and the definitions that we know for what they are."""
+"""The gates that a program need not define, and the definitions that are recognised as standard gates."""
 
 import math
 import re
@@ -19,7 +19,7 @@ class Standard(NamedTuple):
 
 
 def _primitive(name: str, controls: int = 0) -> Standard:
-    """One of the `GATES`, whose first qubits are controls."""
+    """One of the `GATES` as a standard gate, whose first `controls` operands are controls."""
 
     def build(qubits: Qubits, angles: Angles, outer: Controls) -> list[Gate]:
         if controls:
@@ -49,9 +49,9 @@ CONTROLLED = {
     **{(name, 1): f"c{name}" for name in ("x", "y", "z", "h", "p", "rx", "ry", "rz", "swap")},
     ("x", 2): "ccx",
 }
-#: These are part of the language.
+#: The gates that are part of the language.
 BUILT_IN: Mapping[str, Standard] = {"U": _primitive("u"), "gphase": _primitive("gphase")}
-#: These are in stdgates.inc.
+#: The gates that stdgates.inc defines.
 INCLUDED: Mapping[str, Standard] = {
     **{name: _primitive(name) for name in "id x y z h s sdg t tdg sx p rx ry rz swap".split()},  # noqa: SIM905
     **{name: _primitive(*gate) for gate, name in CONTROLLED.items()},
@@ -63,7 +63,8 @@ INCLUDED: Mapping[str, Standard] = {
     "cphase": _primitive("p", 1),
     "CX": _primitive("x", 1),
 }
-#: Programs use these without defining them when they are a device's own gates. A definition takes their place.
+#: Gates that programs use without defining them when they are a device's own gates. A program's own
+#: definition takes their place.
 EXTRA: Mapping[str, Standard] = {name: _primitive(name) for name in ("rxx", "ryy", "rzz", "sxdg", "u")}
 
 #: Qiskit's exporter leaves out the global phase of every definition. These are the standard gates that have one, as
@@ -86,7 +87,7 @@ def exported_by_qiskit(definition: str) -> Standard | None:
 
 
 def is_placeholder(parameter: str) -> bool:
-    """Qiskit names a parameter so when its value is already in the body.
+    """Whether a parameter has the name that Qiskit gives to one whose value is already in the gate's body.
 
     The arguments are then whatever Python prints for them, as in `pauli(XYZ)` or `state_preparation(0.6, 0.8j)`.
     """

@@ -36,7 +36,7 @@ def names_in(code: Code) -> set[str]:
 @dataclass(slots=True)
 class Statement:
     at: int
-    #: The expressions that are evaluated when it runs. Each subclass says what they are.
+    #: The expressions that are evaluated when the statement runs. Each subclass says what they are.
     code: Code
 
 
@@ -47,7 +47,7 @@ class Include(Statement):
 
 @dataclass(slots=True)
 class Register(Statement):
-    """The code gives the size, or nothing for a single qubit."""
+    """A declaration of qubits. `code` gives the register's size, or is empty for a single qubit."""
 
     name: str
     high_bit_first: bool
@@ -55,7 +55,10 @@ class Register(Statement):
 
 @dataclass(slots=True)
 class Declaration(Statement):
-    """The code gives the type's width, the initial value, and then any dimensions. The first two may be None."""
+    """A declaration of a classical variable, a constant or an input.
+
+    `code` gives the type's width, the initial value, and then any dimensions. The first two may be None.
+    """
 
     name: str
     #: "const", "input" or "".
@@ -65,29 +68,29 @@ class Declaration(Statement):
 
 @dataclass(slots=True)
 class Assignment(Statement):
-    """The code gives the new value."""
+    """An assignment to a variable. `code` gives the new value."""
 
     name: str
 
 
 @dataclass(slots=True)
 class Alias(Statement):
-    """The code gives the qubits."""
+    """A `let` statement. `code` gives the qubits or the array that it names."""
 
     name: str
 
 
 @dataclass(slots=True)
 class Barrier(Statement):
-    """The code gives the qubits."""
+    """A barrier. `code` gives its qubits."""
 
 
 @dataclass(slots=True)
 class Call(Statement):
-    """The code gives a number for each modifier, then the angles, then the qubits."""
+    """A call of a gate. `code` gives a number for each modifier, then the angles, then the qubits."""
 
     gate: str
-    #: "ctrl", "negctrl" or "pow". An `inv` is a power of -1.
+    #: Each modifier is "ctrl", "negctrl" or "pow". An `inv` is a power of -1.
     modifiers: Sequence[str]
     angles: int
     #: The part of the code that gives the exponents.
@@ -103,7 +106,10 @@ class Block(Statement):
 
 @dataclass(slots=True)
 class Loop(Block):
-    """The code gives the width of the variable's type, and the values. The variable is the first of the names."""
+    """A `for` loop, whose variable is the first of `names`.
+
+    `code` gives the width of the variable's type, and then the values that the variable takes.
+    """
 
     type: str
 
@@ -114,7 +120,7 @@ class Definition(Statement):
     parameters: Sequence[str]
     qubits: Sequence[str]
     block: Block
-    #: Where its text ends.
+    #: The offset in the program at which the definition's text ends.
     end: int
 
 

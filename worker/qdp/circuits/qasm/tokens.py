@@ -59,7 +59,7 @@ _REFUSED = {
     )
     for word in words.split()
 }
-#: These are refused only at the start of a statement, since Qiskit lets a parameter have such a name.
+#: These words are refused only at the start of a statement, since Qiskit lets a parameter have such a name.
 _AT_START = {word: _REFUSED.pop(word) for word in ("switch", "pragma", "opaque", "@")}
 _REFUSED["/*"] = "This comment is never closed with '*/'."
 

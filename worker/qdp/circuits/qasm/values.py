@@ -25,7 +25,7 @@ FUNCTIONS = {"ceiling": "ceil", "mod": "fmod", "pow": "power", "abs": "absolute"
 FUNCTIONS |= {name: name for name in OPERATIONS if name not in (*OPERATORS.values(), "negative", "absolute")}
 FUNCTIONS |= {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "ln": "log"}
 FUNCTIONS |= {"fmod": "fmod"}
-#: Far quicker than NumPy for one number, and the same to the bit.
+#: Python's own operators, which are far quicker than NumPy for one number and give the same bits.
 _EXACT: Mapping[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,

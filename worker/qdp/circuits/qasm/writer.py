@@ -13,7 +13,8 @@ from qdp.circuits.qasm.tokens import HIGH_BIT_FIRST
 from qdp.circuits.qasm.values import FUNCTIONS
 from qdp.errors import SpecError
 
-#: How tightly a text holds together. One that is looser than its place needs brackets.
+#: Levels of precedence, here called tightness. An expression that binds more loosely than its place needs is
+#: put in brackets.
 _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(5)
 #: An operator's symbol and tightness, and the tightness that each side needs. Floats do not associate, so the right
 #: side of a sum is never another sum without brackets.
