@@ -70,7 +70,7 @@ _LIBSVM_LINE = re.compile(r"[-+.,0-9e]*+([ \t]++(qid|[0-9]++):[-+.0-9eE]++)*+\s*
 _LIBSVM_PAIR = re.compile(r"(?<![^ \t])(?![0-9]{1,2}:[0-5][0-9](?![.0-9]))[0-9]++:")
 _NUMBERED_CLASS = re.compile(r"""(?im)^[ \t]*@attribute.*[{,][ '"]*+[-+]?[0-9.]++[ '"]*+[,}]""")
 _NUMBER = r"(?:np\.float..\()?[-+]?(?:[0-9.]++(?:[eE][-+]?[0-9]++)?|nan|inf)\)?"
-#: Two numbers or more in brackets, or eight without.
+#: A vector is two numbers or more in brackets, or eight or more without brackets.
 _VECTOR = re.compile(
     rf"(?s)[\[({{][\[\s]*+{_NUMBER}[\[\],;\s]++{_NUMBER}.*(?<=[\])}}])|(?:{_NUMBER}[,; ]++){{7}}{_NUMBER}.*"
 )
@@ -85,7 +85,10 @@ def refusal(place: str, conversion: Conversion, *arguments: str) -> InputError:
 
 
 def vectors_refusal(place: str, column: str, cells: list[str], read: str) -> InputError:
-    """`read` is Python that makes the file `f` a DataFrame `t`."""
+    """The error for a column of vectors that are written as text, with a command that converts it.
+
+    `read` is Python code that loads the file `f` as a DataFrame `t`.
+    """
     _refuse_shortened(place, cells)
     conversion = Conversion(
         f"a table whose column {column!r} holds vectors written as text, and not lists of numbers. If they are not "
@@ -115,7 +118,7 @@ def check_bytes(place: str, start: bytes) -> None:
 
 
 def check_text(place: str, head: str) -> list[str]:
-    """Refuse what only looks like CSV. Returns remarks on what may be read as CSV all the same."""
+    """Refuse text that only looks like CSV. Returns remarks on a file that can be read as CSV all the same."""
     lines = head.splitlines()[:200]
     if all(map(_LIBSVM_LINE.fullmatch, lines)) and any(map(_LIBSVM_PAIR.search, lines)):
         raise refusal(place, LIBSVM)
@@ -125,7 +128,8 @@ def check_text(place: str, head: str) -> list[str]:
         raise refusal(place, VECTOR_LINES)
     if not re.match(r"(?i)(?:\s|%.*)*+@relation\s", head):
         return []
-    # Its rows are plain CSV, unless it has comments among them, sparse rows, quotes, gaps or numbered classes.
+    # ARFF's rows are plain CSV, unless there are comments among them, sparse rows, quotes, gaps or numbered
+    # classes.
     attributes, *data = re.split(r"(?im)^[ \t]*@data", head, maxsplit=1)
     is_near_the_top = attributes.count("\n") + 3 <= len(lines)
     if not data or not is_near_the_top or re.search("[%{'?]", data[0]) or _NUMBERED_CLASS.search(attributes):

@@ -46,7 +46,7 @@ def sampled(count: int) -> list[int]:
 
 
 def suspects(names: Sequence[str], values: Mapping[str, NDArray[Any]], is_whole: bool) -> str | None:
-    """A sentence about the columns that look like a label or a row counter.
+    """A sentence about the columns that look like a label or a row counter, or None if no column does.
 
     `values` are the first rows of some of the columns, in order. `is_whole` says that there are no more rows.
     """

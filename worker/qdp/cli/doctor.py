@@ -80,7 +80,10 @@ def _try_engine(device: Device) -> str:
 
 
 def _known_states() -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
-    """One for each recipe. The last is large enough to take several passes on a GPU."""
+    """Yield a method, its features and the expected state, once for each of three recipes.
+
+    The last state is large enough to take several passes on a GPU.
+    """
     yield "amplitude", np.array([2.0, -3, 6]), np.array([2, -3, 6, 0]) / 7
     yield "angle", np.array([np.pi / 3, np.pi / 4]), np.array([1, 3**0.5, 1, 3**0.5]) / 8**0.5
     # H CZ H on qubits 0 and 12, and H Z H = X on qubit 1.
@@ -93,7 +96,7 @@ def _known_states() -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
 def _try_store(uri: str) -> str:
     check_output(uri, "STORE")
     store = open_store(uri)
-    # Two of a worker's buffers: whole parts, one that spans both, and a short last one.
+    # Writing two of a worker's buffers gives whole parts, a part that spans both, and a short last part.
     multipart = functools.partial(store_check.check_multipart, size=LEAST_BUFFER + HEADER_SIZE, buffers=2)
     for check in (store_check.check_commits, multipart, store_check.check_cleanup):
         with store_check.scratch_key(store, strict=True) as key:

@@ -1,4 +1,4 @@
-"""A job from the flags of `qdp encode`."""
+"""Making a job from the flags of `qdp encode`."""
 
 import re
 from argparse import Namespace
@@ -52,7 +52,7 @@ def with_mode(spec: AnySpec, mode: str | None) -> AnySpec:
 
 
 def with_options(values: dict[str, Any], flag: str, options: list[str]) -> dict[str, Any]:
-    """Each value is read as YAML, unless it is one mark such as a comma."""
+    """Add each NAME=VALUE option to `values`. A value is read as YAML, unless it is one mark such as a comma."""
     for option in options:
         name, equals, value = option.partition("=")
         if not (equals and value.strip()) or values.get(name) is not None:
@@ -66,7 +66,7 @@ def with_options(values: dict[str, Any], flag: str, options: list[str]) -> dict[
 
 
 def simulator_from(flags: list[str]) -> dict[str, Any]:
-    """A bare word is the type."""
+    """The job's `simulator` section, from the values of --simulator. A bare word such as `mps` is the type."""
     options = [option.strip() for text in flags for option in text.split(",")]
     return with_options(
         {}, "--simulator", [option if "=" in option else f"type={option}" for option in options]
@@ -81,7 +81,7 @@ def _measure(flags: Namespace) -> dict[str, Any] | None:
 
 
 def _csv(options: list[str]) -> dict[str, Any]:
-    """`nulls` is a list in YAML, or cells with commas between them."""
+    """The job's `input.csv` section. `nulls` may be a list in YAML, or cells with commas between them."""
     nulls = [option for option in options if re.match(r"nulls=\s*[^\[\s]", option)]
     cells = [cell.strip() for option in nulls for cell in option.removeprefix("nulls=").split(",")]
     return with_options(

@@ -17,7 +17,10 @@ _MOST_SNAPSHOTS = 20
 
 
 def of_job(spec: AnySpec) -> dict[str, str]:
-    """A job that may change its output is planned against what that holds now."""
+    """The lines that `qdp plan` shows, by heading.
+
+    A job that may append or replace is planned against what its output holds now.
+    """
     from qdp.runner.driver import Driver
     from qdp.tasks.encode import EncodeTask
     from qdp.tasks.jobs import task_for
@@ -83,7 +86,7 @@ def of_output(output: Committed) -> dict[str, str]:
 
 
 def history(output: Committed) -> list[str]:
-    """A line for this snapshot and for each of those just before it."""
+    """The lines of a table of snapshots: this one, and the most recent ones before it."""
     lines = [f"{'snapshot':9} {'change':8} {'committed':20} {'rows':>13} {'added':>13}"]
     numbers = range(output.number, -1, -1)
     for snapshot in filter(None, map(output.at, numbers[:_MOST_SNAPSHOTS])):

@@ -20,9 +20,9 @@ def open(
     endpoint: str | None = None,
     region: str | None = None,
 ) -> Dataset:
-    """The committed output in a folder or at s3://bucket/prefix. On a GPU, its rows are CuPy arrays.
+    """Open the committed output in a folder or at s3://bucket/prefix. On a GPU, its rows are CuPy arrays.
 
-    It stays on the snapshot that it opened, which by default is the newest.
+    The dataset stays on the snapshot that it opened, which by default is the newest.
     """
     connection = Connection(endpoint, region)
     return dataset_of(Committed.require(open_store(uri, connection), snapshot), device, connection)

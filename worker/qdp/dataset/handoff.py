@@ -1,4 +1,4 @@
-"""States as Qiskit and PennyLane take them. Neither function reorders a state's amplitudes."""
+"""Handing states to Qiskit and PennyLane. Neither function reorders a state's amplitudes."""
 
 import sys
 from collections.abc import Iterable
@@ -11,13 +11,17 @@ from qdp import arrays
 from qdp.calls import described, explains_signature
 from qdp.errors import CallError, InputError
 
-#: Far more than complex64 rounds off, and far less than any vector that is no state is likely to miss by.
+#: This is far more than complex64's rounding, and far less than a vector that is not a state is likely to
+#: miss by.
 _NORM_TOLERANCE = 1e-3
 
 
 @explains_signature
 def to_qiskit(states: Any) -> Any:
-    """A `Statevector`, or for a batch a list of them, which `StatePreparation` and `initialize` accept."""
+    """Convert a state to Qiskit's `Statevector`, or a batch of states to a list of them.
+
+    `StatePreparation` and `initialize` accept each one.
+    """
     from qiskit.quantum_info import Statevector
 
     exact = _normalized(states)
@@ -26,7 +30,10 @@ def to_qiskit(states: Any) -> Any:
 
 @explains_signature
 def to_pennylane(states: Any, wires: Iterable[Any] | None = None) -> Any:
-    """A `StatePrep` operation, broadcast over a batch. Called in a QNode, it joins the circuit."""
+    """Convert states to PennyLane's `StatePrep` operation, which is broadcast over a batch.
+
+    If this is called in a QNode, the operation joins the circuit.
+    """
     import pennylane
 
     exact = _normalized(states)
@@ -41,7 +48,7 @@ def to_pennylane(states: Any, wires: Iterable[Any] | None = None) -> Any:
 
 
 def _normalized(states: Any) -> NDArray[np.complex128]:
-    """Qiskit wants a norm within 1e-9 of 1, which complex64 misses."""
+    """The states as complex128, normalized again. Qiskit wants a norm within 1e-9 of 1, which complex64 misses."""
     exact: NDArray[np.complex128] = arrays.on_host(states).astype(np.complex128)
     check_states(exact)
     exact /= np.linalg.norm(exact, axis=-1, keepdims=True)
@@ -49,7 +56,7 @@ def _normalized(states: Any) -> NDArray[np.complex128]:
 
 
 def check_states(states: NDArray[Any]) -> None:
-    """An InputError for what cannot be states, such as features that were never encoded."""
+    """Raise an InputError for rows that cannot be states, such as features that were never encoded."""
     if (width := states.shape[-1]) < 2 or width & (width - 1):
         raise InputError(
             f"A state has 2, 4, 8 ... amplitudes, but these rows have {width}. Encode them first."

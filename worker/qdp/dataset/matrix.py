@@ -26,7 +26,10 @@ _PIECE_BYTES = 16 << 20
 
 
 class KernelMatrix(Dataset):
-    """Index it by rows, as in `K[a:b]`, or by rows and columns, as in `K[a:b, c:d]` and `K[np.ix_(i, j)]`."""
+    """A stored kernel matrix.
+
+    Index it by rows, as in `K[a:b]`, or by rows and columns, as in `K[a:b, c:d]` and `K[np.ix_(i, j)]`.
+    """
 
     def __init__(self, output: Committed, device: str = "cpu", connection: Connection | None = None) -> None:
         assert output.manifest.kernel
@@ -72,7 +75,7 @@ class KernelMatrix(Dataset):
         return self._table(self._kernel.rows)
 
     def columns(self) -> pa.Table:
-        """As `rows`, for the output that gave the matrix its columns."""
+        """The kept columns of the output that gave the matrix its columns."""
         return self._table(self._kernel.columns or self._kernel.rows)
 
     def _table(self, axis: Axis) -> pa.Table:
@@ -91,7 +94,7 @@ class KernelMatrix(Dataset):
         return Dataset(source).rows()
 
     def _gather(self, rows: Any, columns: Any) -> Any:
-        """With `columns`, only the bands that hold any of them are read."""
+        """Read these rows of the matrix. If `columns` are given, only the bands that hold any of them are read."""
         shape = len(rows), self.shape[1] if columns is None else len(columns)
         if (size := 8 * shape[0] * shape[1]) > SURELY_FITS and size > (free := machine.available_memory()):
             raise CapacityError(

@@ -1,4 +1,4 @@
-"""Rows in memory as the features of an output's job: by name where they have names, and else by position."""
+"""Taking the features of an output's job from rows in memory: by name if they have names, else by position."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from qdp.inputs import columns
 from qdp.inputs.layout import Layout
 from qdp.spec.reading import Resize
 
-#: The numbers, 1-D for one row alone, and the rows that had none to give.
+#: The features, which are 1-D for a single row, and the rows whose features could not be read.
 Numbers = tuple[NDArray[Any], BadRows]
 
 
@@ -37,7 +37,7 @@ def numbers_of(x: Any, layout: Layout | None, resize: Resize | None) -> Numbers:
 
 
 def _names(x: Any) -> list[str] | None:
-    """None for rows whose features go by position, as in a DataFrame whose columns are only numbered."""
+    """The names of the columns of `x`, or None if its features go by position, as with numbered columns."""
     if isinstance(x, pa.Table | pa.RecordBatch):
         return list(x.schema.names)
     labels = x.index if arrays.is_a(x, "pandas", "Series") else getattr(x, "columns", ())

@@ -1,4 +1,4 @@
-"""New rows as an output's job would have prepared them for its feature map."""
+"""Preparing new rows for an output's feature map, as the output's job would have done."""
 
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from qdp.spec.reading import Resize
 
 
 class RowPreparer:
-    """It reads the plan only when it is first needed."""
+    """Checks and preprocesses new rows for one output. The output's plan is not read until it is needed."""
 
     def __init__(self, output: Committed, result: Result) -> None:
         self._output, self._result = output, result
@@ -27,7 +27,7 @@ class RowPreparer:
 
     @cached_property
     def layout(self) -> Layout | None:
-        """An output that was made from a Ray dataset has none."""
+        """The columns that the output's job read, or None for an output that was made from a Ray dataset."""
         plan = self._output.plan()
         return plan.layout if plan else None
 
@@ -45,7 +45,10 @@ class RowPreparer:
         return Transform(self.fitted)
 
     def prepare(self, x: Any) -> NDArray[Any]:
-        """The features, in host memory; 1-D for one 1-D row. A bad row is an InputError."""
+        """The preprocessed features of `x`, in host memory. A bad row is an InputError.
+
+        The result is 1-D if `x` is a single 1-D row.
+        """
         given, unreadable = numbers_of(x, self.layout, self._resize)
         matrix, is_complex = np.atleast_2d(given), given.dtype.kind == "c"
         if self.width and matrix.shape[1] != self.width:

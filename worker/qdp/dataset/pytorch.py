@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 
 class TorchBatch(NamedTuple):
     states: Any
-    #: By column: a tensor where it holds numbers and no nulls, and else a list.
+    #: The sidecar's columns by name. Each is a tensor if it holds numbers and no nulls, and otherwise a list.
     rows: dict[str, Any]
-    #: As those of a `Batch`.
+    #: The `indices` and `padding` of a `Batch`, as tensors.
     indices: Any
     padding: Any
 
 
 class TorchStates(IterableDataset):  # type: ignore[misc]
-    """Yields whole batches, so give it to `DataLoader(batch_size=None)`."""
+    """An IterableDataset that yields whole batches, so give it to `DataLoader(batch_size=None)`."""
 
     def __init__(
         self,
@@ -43,12 +43,12 @@ class TorchStates(IterableDataset):  # type: ignore[misc]
         self._batches, self._result, self._device = batches, dataset.result, dataset.device
         self._width, self._dtype = dataset.shape[1], dataset.dtype.name
         self._place = None if rank is None else {"rank": rank, "world_size": world_size}
-        # Shared, since persistent workers are never sent the dataset again.
+        # The epoch is in shared memory, since persistent workers are never sent the dataset again.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
         self.set_epoch(epoch)
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, on every rank, for a new order."""
+        """Choose the epoch. Call this before each epoch, on every rank, to get a new order."""
         self._batches(epoch=epoch, **self._placed())  # Wrong arguments are refused here, and not in a worker.
         self._epoch.fill_(epoch)
 
@@ -71,14 +71,14 @@ class TorchStates(IterableDataset):  # type: ignore[misc]
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker is in no process group, so it is told its rank."""
+        """Pickle the rank too, because a spawned loader worker is in no process group and cannot ask for it."""
         return self.__dict__ | {"_place": self._placed()}
 
     def _cpu_tensor(self, stored: NDArray[Any]) -> Any:
         return torch.from_numpy(self._result.read(stored, self._device))
 
     def _gpu_tensor(self, stored: NDArray[Any]) -> Any:
-        """The states in PyTorch's own memory.
+        """The states as a tensor in PyTorch's own GPU memory.
 
         CuPy's pool knows nothing of PyTorch's streams or of `record_stream`. It would give the memory of a
         dropped batch to the next one while a stream was still reading it.

@@ -29,7 +29,10 @@ _ITERATION_BYTES = 32 << 20
 
 
 class Dataset:
-    """States or measurements in input order. Index it as an array's first axis: by number, slice, list or mask."""
+    """An output's states or measurements, in input order.
+
+    Index it like the first axis of an array: by number, slice, list or mask.
+    """
 
     def __init__(self, output: Committed, device: str = "cpu") -> None:
         self.output, self.manifest, self.uri = output, output.manifest, output.store.uri
@@ -81,7 +84,7 @@ class Dataset:
 
     @property
     def preprocess(self) -> list[Fitted]:
-        """The fitted steps, as plain numbers."""
+        """The fitted preprocessing steps, as plain numbers."""
         return self.preparer.fitted
 
     @property
@@ -96,12 +99,12 @@ class Dataset:
         return self.result.names if self.manifest.columns else None
 
     def rows(self) -> pa.Table:
-        """For each row: the kept columns, `_file`, `_row`, and `_norm` or `_truncation` where they apply."""
+        """A table with each row's kept columns, `_file`, `_row`, and `_norm` or `_truncation` where they apply."""
         return join_tables(self.files.tables([receipt.sidecar for receipt in self.files.receipts]))
 
     @explains_signature
     def to_arrow(self, prefix: str = "") -> pa.Table:
-        """A named column for each measurement, or for each stored feature, and then the columns of `rows`.
+        """A table with a named column for each measurement or stored feature, and then the columns of `rows`.
 
         `prefix` goes before those names, to keep them apart from the kept columns.
         """
@@ -120,7 +123,7 @@ class Dataset:
         return pa.table([*map(pa.array, columns), *rows.columns], names=[*names, *rows.column_names])
 
     def skipped(self) -> pa.Table:
-        """For each row that was left out: `_file`, `_row`, `column` and `reason`."""
+        """A table of the bad rows that were left out, with `_file`, `_row`, `column` and `reason`."""
         files = [receipt.skipped for receipt in self.files.receipts if receipt.skipped]
         return join_tables(self.files.tables(files)) if files else SKIPPED_SCHEMA.empty_table()
 
@@ -156,14 +159,15 @@ class Dataset:
         mmap: bool = False,
         verify: bool = False,
     ) -> Batches:
-        """One rank's batches for one epoch, each with `states` and `rows`. Every rank gets as many rows.
+        """One rank's batches for one epoch, each with `states` and `rows`.
 
-        `remainder` says whether that is by repeating a few rows or by leaving a few out. `drop_last` leaves out a
-        short last batch. `verify` checks each shard's checksum before its first row is given.
+        Every rank gets the same number of rows, and `remainder` says whether a few rows are repeated or left
+        out to make it so. `drop_last` leaves out a short last batch. `verify` checks each shard's checksum
+        before its first row is given.
         """
         self.manifest.check_readable()
         if window_bytes is None:
-            # In order there is nothing to mix. On S3 a request costs as much as a few MiB do.
+            # Unshuffled rows need no large window. On S3 a request costs as much as reading a few MiB.
             window_bytes = (16 if not shuffle else 256 if self.files.is_remote else 64) << 20
         dealing = batch_size, rank, world_size, shuffle, seed, epoch, remainder, drop_last, window_bytes
         order = Order(len(self), self.manifest.stored.row_bytes, *dealing)
@@ -179,7 +183,7 @@ class Dataset:
         epoch: int = 0,
         **options: Any,
     ) -> "TorchStates":
-        """`batches` as an IterableDataset. By default the ranks are those of `torch.distributed`."""
+        """The `batches` as a PyTorch IterableDataset. By default the ranks are those of `torch.distributed`."""
         from qdp.dataset.pytorch import TorchStates
 
         self.manifest.check_readable()

@@ -23,12 +23,12 @@ _CHUNK_BYTES = 16 << 20
 
 
 def verify(output: Committed) -> Iterator[list[str]]:
-    """For each shard in turn, what is wrong with it. An OutputError if the plan, circuit or index is damaged."""
+    """Yield a list of problems for each shard in turn. A damaged plan, circuit or index is an OutputError."""
     return (list(found.values()) for found in damaged_files(output))
 
 
 def damaged_files(output: Committed) -> Iterator[dict[str, str]]:
-    """As `verify`, with each problem under the path of its file."""
+    """Yield the problems of each shard in turn, as a dict from a damaged file's path to what is wrong with it."""
     output.plan()
     for part in output.manifest.input_lists or ():
         output.read(part)

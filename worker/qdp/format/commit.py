@@ -1,7 +1,7 @@
-"""The commit protocol. It has no leases or locks: all that counts is created once, if absent.
+"""The commit protocol. It has no leases or locks: each document that counts is created only if it is absent.
 
-Data goes under random keys, so writers never collide. A receipt picks one write of a shard, and the
-manifest picks one set of receipts for the output. Any number of drivers and workers may race or die.
+Data goes under random keys, so writers never collide. A receipt picks one write of a shard, and the manifest
+picks one set of receipts for the output. Any number of drivers and workers may race or die.
 """
 
 import os
@@ -65,7 +65,7 @@ def stored_plan(store: Store, plan_id: str, kind: type[P]) -> P | None:
 
 
 def plan_to_repair(change: Change, kind: type[P]) -> P:
-    """The plan that made the damaged shards, under an id of its own."""
+    """The plan that made the damaged shards, with a new id for the repair."""
     assert change.base
     store = change.base.store
     if not (plan := stored_plan(store, change.damaged_plan, kind)):
@@ -88,7 +88,7 @@ def publish_plan(store: Store, plan: P) -> tuple[P, Reference]:
 
 
 def check_conditional(store: Store, key: str, data: bytes) -> None:
-    """Create `key`, which already holds `data`, again. A store that allows it cannot commit safely."""
+    """Try to create `key` again, though it already holds `data`. A store that allows that cannot commit safely."""
     if store.create(key, data):
         raise StoreError(
             f"The store of {printable(store.uri)} ignores conditional writes (If-None-Match), so two writers "
@@ -97,7 +97,7 @@ def check_conditional(store: Store, key: str, data: bytes) -> None:
 
 
 def publish_receipt(store: Store, plan_id: str, receipt: R) -> R:
-    """The receipt that counts for the shard: this one, unless another write of it was first."""
+    """Store the receipt, and return the one that counts: this one, unless another write of the shard came first."""
     key = keys.receipt(plan_id, receipt.shard)
     return receipt.from_json(create_or_adopt(store, key, receipt.to_json()), store.locate(key))
 
@@ -120,7 +120,10 @@ def without_data(store: Store, plan_id: str, receipts: Mapping[int, AnyReceipt])
 
 
 def withdraw_receipts(store: Store, plan_id: str, shards: list[int]) -> None:
-    """Free shards to be made again. Racing is safe: a manifest names data files, never receipts."""
+    """Delete the shards' receipts, so that the shards are made again.
+
+    A race is safe, because a manifest names data files and never receipts.
+    """
     store.delete(keys.receipt(plan_id, shard) for shard in shards)
 
 
@@ -132,7 +135,10 @@ def commit(
     receipts: Sequence[AnyReceipt],
     **fields: Any,
 ) -> Committed:
-    """Write the index and any other documents, then the manifest with its `fields`. Returns the manifest that won."""
+    """Write the shard index and any other documents, and then the manifest with its `fields`.
+
+    Returns the commit that won, which may be a rival driver's.
+    """
     if lost := without_data(store, plan_id, {receipt.shard: receipt for receipt in receipts}):
         raise StoreError(
             f"The files of shards {abridge(map(str, lost))} are not in {printable(store.uri)}. Either they were "
@@ -159,7 +165,10 @@ def commit(
 
 
 def _ensure_format_2(base: Committed) -> None:
-    """A manifest of format 1 becomes snapshot 0. Every rival writes the same bytes, so they need not agree on who."""
+    """Move an output from format 1 to format 2, in which its manifest becomes snapshot 0.
+
+    Rival drivers all write the same bytes, so they need not agree on which of them does it.
+    """
     store = base.store
     try:
         root = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)

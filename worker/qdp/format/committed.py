@@ -38,14 +38,14 @@ class Committed:
 
     store: Store
     manifest: Manifest
-    #: Of the manifest's stored bytes.
+    #: The SHA-256 of the manifest's stored bytes, as `sha256:<hex>`.
     digest: str
-    #: Where those bytes are: `manifest.json` in format 1, and a snapshot in format 2.
+    #: The manifest's key: `manifest.json` in format 1, and the snapshot's own file in format 2.
     key: str = keys.MANIFEST
 
     @classmethod
     def find(cls, store: Store) -> Self | None:
-        """The newest snapshot."""
+        """The newest snapshot in the store, or None if nothing is committed there."""
         try:
             root = store.read(keys.MANIFEST, MAX_MANIFEST_BYTES)
         except MissingError:
@@ -86,7 +86,7 @@ class Committed:
 
     @property
     def folder(self) -> str:
-        """Where the output's snapshots are, or would be once it left format 1."""
+        """The folder of the output's snapshots. In format 1, the folder that they will have in format 2."""
         return self.key.rpartition("/")[0] or keys.snapshot_folder(self.digest.removeprefix("sha256:"))
 
     @property
@@ -95,15 +95,15 @@ class Committed:
 
     @property
     def plan_id(self) -> str:
-        """Of the plan that became this snapshot."""
+        """The id of the plan that was committed as this snapshot."""
         return self.manifest.shard_index.path.rpartition("/")[0]
 
     def at(self, number: int) -> Self | None:
-        """Another snapshot of the same output."""
+        """The snapshot of the same output that has this number, or None if there is none."""
         return self if number == self.number else self._stored(self.store, keys.snapshot(self.folder, number))
 
     def is_freed(self) -> bool:
-        """Whether `qdp clean` has deleted the files of this snapshot, which is not the newest."""
+        """Whether `qdp clean` has deleted this snapshot's files. The newest snapshot is never freed."""
         return not all(self.store.stat(part.path) for part in self.manifest.indexes)
 
     def _earlier(self, number: int) -> Self:
@@ -115,7 +115,7 @@ class Committed:
         return found
 
     def check_kind(self, identity: dict[str, Any]) -> None:
-        """Not even a replace puts a matrix in place of rows, or rows in place of a matrix."""
+        """Refuse a kernel job on an encode job's output, and the reverse. Not even a replace may change the kind."""
         if bool(self.manifest.kernel) != ("rows" in identity):
             kind = "a kernel" if self.manifest.kernel else "an encode"
             raise OutputError(
@@ -124,7 +124,10 @@ class Committed:
             )
 
     def check_identity(self, identity: dict[str, Any]) -> None:
-        """Where a job's qasmUri has not been read, as in the operator, any circuit's text passes."""
+        """Refuse a job whose identity differs from the output's.
+
+        If the job's qasmUri has not been read, as in the operator, the circuits' texts are not compared.
+        """
         spec = self.manifest.spec
         self.check_kind(identity)
         if self.manifest.circuit and isinstance(encoding := spec.get("encoding"), dict):
@@ -141,7 +144,10 @@ class Committed:
         return bool(self.manifest.circuit and self.manifest.circuit.source == canonical_uri(uri))
 
     def check_inputs(self, listing: Listing, plan: Plan | None = None) -> None:
-        """With the plan, local files are compared by their bytes, and the error names the files."""
+        """Refuse input files that differ from those that the output was made from.
+
+        If the `plan` is given, local files are compared by their checksums, and the error names the files.
+        """
         if self.manifest.inputs_digest == listing.digest:
             return
         now = {entry.key: entry.version for entry in listing.files}
@@ -160,7 +166,7 @@ class Committed:
         )
 
     def check_present(self) -> None:
-        """By a listing alone. `qdp verify` reads the bytes."""
+        """Refuse an output whose files are missing or cut short. This only lists them; `qdp verify` reads them."""
         sizes = {entry.key: entry.size for entry in self.store.entries()}
         files = (file for receipt in self.index() for file in receipt.files)
         lost = [file.path for file in files if sizes.get(file.path) != file.bytes]
@@ -172,7 +178,11 @@ class Committed:
             )
 
     def plan(self) -> Plan | None:
-        """None for a kernel matrix too, whose manifest says all that its plan does."""
+        """The snapshot's plan, or None if it has none.
+
+        A kernel matrix also gives None, once its plan has been checked, since its manifest says all that the
+        plan does.
+        """
         if not (reference := self.manifest.plan):
             return None
         data = self.read(reference)
@@ -215,7 +225,7 @@ class Committed:
         return self.lines(part, TileReceipt) if self.manifest.kernel else self.lines(part, Receipt)
 
     def _index(self, kind: type[R]) -> list[R]:
-        """Checked against the manifest's totals."""
+        """All the receipts in the shard index, checked against the manifest's totals."""
         manifest, place = self.manifest, self.store.locate(self.manifest.shard_index.path)
         receipts = [receipt for part in manifest.indexes for receipt in self.lines(part, kind)]
         rows, skipped = count_rows(manifest, receipts)
@@ -247,7 +257,7 @@ class Committed:
 
 
 def count_rows(contents: Contents, receipts: Sequence[AnyReceipt]) -> tuple[int, int]:
-    """The rows that an output holds, and those that it left out."""
+    """The number of rows that an output holds, and the number of bad rows that it left out."""
     if contents.kernel:
         return contents.kernel.rows.length, 0
     shards = [receipt for receipt in receipts if isinstance(receipt, Receipt)]
@@ -273,5 +283,5 @@ def differences(
 
 
 def _both(there: Any, here: Any) -> tuple[Any, Any]:
-    """A section that is absent on one side is compared field by field."""
+    """Replace a section that is absent on one side with an empty one, so that it is compared field by field."""
     return (there or {}, here or {}) if isinstance(there or here, dict) else (there, here)

@@ -1,4 +1,4 @@
-"""The manifest that a change leads to, and the documents that it names."""
+"""Composing the manifest that a change leads to, and writing the documents that the manifest names."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from qdp.format.plan import AnyReceipt, Contents, Plan
 from qdp.format.receipt import Software
 from qdp.preprocess.fitted import count_numbers, fitted_digest
 
-#: More would make the manifest too large for the operator to poll.
+#: The most fitted numbers that a manifest holds. More would make it too large for the operator to poll.
 MOST_FITTED_IN_MANIFEST = 50_000
 #: A snapshot is never deleted, and an output may have thousands. So those after the first are kept small.
 _MOST_FITTED_IN_LATER_SNAPSHOTS = 200
@@ -29,7 +29,10 @@ class Composer:
         self._change, self._plan_id, self._write = change, plan_id, write
 
     def manifest(self, contents: Contents, receipts: Sequence[AnyReceipt], **fields: Any) -> Manifest:
-        """`receipts` are those of the change's own shards."""
+        """Write the documents that the new manifest names, and return that manifest.
+
+        `receipts` are those of the shards that this change made, and not those of earlier snapshots.
+        """
         kind, base = self._change.kind, self._change.base
         if base and kind == "append":
             assert isinstance(contents, Plan)
@@ -61,7 +64,7 @@ class Composer:
         fields = {name: getattr(contents, name) for name in Contents.model_fields}
         fields |= totals | self._index([], receipts)
         if contents.circuit and contents.circuit.qasm:
-            # In a file of its own, since a long circuit would make the manifest too large.
+            # The text goes in a file of its own, since a long circuit would make the manifest too large.
             self._write(key := keys.circuit(self._plan_id), text := contents.circuit.qasm.encode())
             fields["circuit"] = contents.circuit.without_text()
             fields["circuit_file"] = Reference(path=key, sha256=sha256(text))
@@ -102,7 +105,10 @@ class Composer:
     def _extended(
         self, parts: list[Part], lines: Sequence[Document], key: Callable[[str, str], str]
     ) -> list[Part]:
-        """Write the new lines as the last part of a list, together with the small parts before them."""
+        """Write the new lines as the last part of a list, and return all the list's parts.
+
+        Any small parts at the end of the list are merged into the new one.
+        """
         data, count = b"".join(line.to_json() for line in lines), len(lines)
         while parts and parts[-1].lines < _GROWTH * count:
             assert self._change.base

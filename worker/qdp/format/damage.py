@@ -17,13 +17,19 @@ class Damage(Document):
 
 
 def note_damage(output: Committed, files: Iterable[str]) -> None:
-    """The files stay, so what is sound in them can be read until a rerun has made them again."""
+    """Record which files are damaged, for the job's next run to repair.
+
+    The files are not deleted, so their sound parts can be read until that run has made them again.
+    """
     data = Damage(files=sorted(files)).to_json(indent=2)
     output.store.put(keys.damage(output.folder), memoryview(data), crc64(data))
 
 
 def noted_repair(output: Committed) -> Change | None:
-    """The next step of a repair: the damaged shards of one plan, or everything if a document is damaged."""
+    """The next change that the noted damage calls for, or None if there is none.
+
+    It repairs the damaged shards of one plan, or replaces the whole output if a document is damaged.
+    """
     store, key = output.store, keys.damage(output.folder)
     try:
         files = {*Damage.from_json(store.read(key, MAX_DOCUMENT_BYTES), store.locate(key)).files}

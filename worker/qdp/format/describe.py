@@ -59,7 +59,7 @@ def summary(manifest: Manifest) -> str:
 
 
 def change(manifest: Manifest) -> str:
-    """For a snapshot after the first."""
+    """A sentence that says how a snapshot after the first differs from the one before it."""
     said = {
         "append": f"adds {counted(manifest.added_rows or 0, 'row')}",
         "replace": "replaces the one before, which stays until `qdp clean --keep-snapshots` frees it",
@@ -69,7 +69,7 @@ def change(manifest: Manifest) -> str:
 
 
 def truncation(bound: float | None) -> str:
-    """A sentence to add to another, if anything was truncated."""
+    """A sentence on the error from truncation, with a space before it. Empty if nothing was truncated."""
     return f" Truncation changed no value by more than {bound:.2g}." if bound else ""
 
 
@@ -109,7 +109,7 @@ def _rough_time(seconds: float) -> str:
 
 
 def idle_gpus(contents: Contents) -> str:
-    """What to tell a job that has GPUs, if it would not use them."""
+    """The warning for a job that has GPUs but would run on the CPU. Empty if the job would use them."""
     if not (contents.simulation and contents.simulation.way in ("mps", "product")):
         return ""
     dense = " To simulate state vectors on them instead, set simulator.type: dense." * (

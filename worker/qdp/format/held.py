@@ -34,14 +34,17 @@ def files_of(plan: Plan, without_rows: Iterable[Entry] = ()) -> list[HeldFile]:
 
 
 def held_files(output: Committed) -> list[HeldFile]:
-    """Until an output is appended to, its plan is the only record of them."""
+    """The input files whose rows the output holds. Until the first append, only its plan records them."""
     if not output.manifest.input_lists:
         return files_of(plan) if (plan := output.plan()) else []
     return [file for part in output.manifest.input_lists for file in output.lines(part, HeldFile)]
 
 
 def new_files(output: Committed, listing: Listing) -> list[Entry]:
-    """An OutputError if a file has changed since it gave the output rows. One that has gone is no matter."""
+    """The files of the listing that an append should read.
+
+    A file that has changed since it gave the output rows is an OutputError. A file that has gone is ignored.
+    """
     if listing.digest == output.manifest.inputs_digest:
         return []
     held = {file.path: file for file in held_files(output)}

@@ -1,4 +1,4 @@
-"""The names in an output. Nothing that fails to match them is ever written or deleted."""
+"""The names of the files in an output. No file with any other name is ever written or deleted."""
 
 import re
 import secrets
@@ -9,7 +9,7 @@ MANIFEST = "manifest.json"
 RUNS = "runs/"
 #: The number of the snapshot that a job commits to an empty place. A manifest of format 1 is snapshot 0.
 FIRST_SNAPSHOT = 1
-#: Added to a data key, for an empty object that records a multipart upload to it.
+#: This is added to a data key to name an empty object, which records a multipart upload to that key.
 UPLOADING = ".uploading"
 
 _ID = "[0-9a-f]{32}"
@@ -27,7 +27,7 @@ def is_ours(key: str) -> bool:
 
 
 def is_litter(key: str) -> bool:
-    """What a file browser or an NFS client leaves in any folder."""
+    """Whether the file is one that a file browser or an NFS client may leave in any folder."""
     return bool(_LITTER.fullmatch(key))
 
 
@@ -73,7 +73,10 @@ def plan_of(data_key: str) -> str:
 
 
 def snapshot_folder(digest: str) -> str:
-    """Named after its first snapshot, so that drivers that race never write into each other's."""
+    """The folder of an output's snapshots.
+
+    It is named after the digest of the first snapshot, so racing drivers never write into each other's folder.
+    """
     return f"snapshots/{digest[:32]}"
 
 
@@ -82,12 +85,15 @@ def snapshot(folder: str, number: int) -> str:
 
 
 def plans_for(folder: str, number: int) -> str:
-    """The folder of all the plans that may become that snapshot. The release of format 1 deletes no such name."""
+    """The folder of all the plans that may become snapshot `number`.
+
+    The release that knows only format 1 deletes nothing in such a folder.
+    """
     return f"{folder}/{number:010}"
 
 
 def written_for(folder: str, key: str) -> int | None:
-    """The snapshot in `folder` for which a file of ours was written, if its name says so."""
+    """The number of the snapshot in `folder` for which our file `key` was written, if the key says so."""
     number = key.removeprefix(f"{folder}/")[:10] if key.startswith(f"{folder}/") and is_ours(key) else ""
     return int(number) if number.isdigit() else None
 

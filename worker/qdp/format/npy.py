@@ -21,7 +21,7 @@ class Matrix(NamedTuple):
         return ITEM_SIZE[self.dtype] * self.width
 
     def header(self, rows: int) -> bytes:
-        """As `numpy.save` writes it."""
+        """The header of a file with this many rows, as `numpy.save` writes it."""
         text = f"{{'descr': '{self.descriptor}', 'fortran_order': False, 'shape': ({rows}, {self.width}), }}"
         length = HEADER_SIZE - 10
         return b"\x93NUMPY\x01\x00" + length.to_bytes(2, "little") + text.ljust(length - 1).encode() + b"\n"

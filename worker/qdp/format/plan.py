@@ -95,7 +95,7 @@ class Contents(Document):
 
     @property
     def result(self) -> Matrix:
-        """What a reader gets for a row."""
+        """The dtype and width of the rows that a reader gets: measurements, or else states."""
         self.check_readable()
         return Matrix(self.dtype, self.columns) if self.columns else self.states
 
@@ -107,7 +107,7 @@ class Contents(Document):
             )
 
     def check_readable(self) -> None:
-        """A SpecError if a reader would get states, and they are too large to make."""
+        """Raise a SpecError if the output is a kernel matrix, or if its states would be too large to make."""
         self.check_has_rows()
         if self.qubits > MAX_QUBITS and not self.columns:
             raise SpecError(
@@ -149,13 +149,16 @@ class Plan(Contents):
         return self.shard_rows(shard) * self.stored.row_bytes
 
     def adopting(self, stored: bytes, place: str) -> Self:
-        """The plan that another driver stored first under the same id."""
+        """The plan that another driver stored first under the same id, pinned to this plan's file versions."""
         return self.from_json(stored, place).pinned_to(
             (file.entry for file in self.files), self.inputs_digest
         )
 
     def pinned_to(self, entries: Iterable[Entry], inputs_digest: str) -> Self:
-        """A stored plan, for files that may since have been written again with the same bytes."""
+        """A copy of this plan with the files' present versions.
+
+        A stored plan needs this if its files have since been written again with the same bytes.
+        """
         versions = {entry.key: entry.version for entry in entries}
         files = [
             file.model_copy(update={"version": versions.get(file.path, file.version)}) for file in self.files
@@ -188,7 +191,7 @@ class KernelPlan(Contents):
         return 8 * self.kernel.tiles[shard].values
 
     def adopting(self, stored: bytes, place: str) -> Self:
-        """The plan that another driver stored first under the same id. The id covers its tiles and its way."""
+        """The plan that another driver stored first under the same id, which fixes the tiles and the simulator."""
         return self.from_json(stored, place)
 
     @cached_property

@@ -84,7 +84,10 @@ class ManifestSummary(Document):
         )
 
     def rows_added_since(self, digest: str | None, rows: int, mode: str) -> int:
-        """By a run that began on the snapshot with that digest and those rows. It may have committed several."""
+        """The rows added by a run that began when the output had this `digest` and this many `rows`.
+
+        The run may have committed several snapshots.
+        """
         if digest == self.digest:
             return 0
         if mode == "append" and self.rows >= rows:
@@ -98,10 +101,10 @@ class Report(Document):
     #: Kueue restarts a RayJob under a new id, and only the current submitter is to be believed.
     submission_id: str
     outcome: Literal["exited", "head-lost"]
-    #: The driver's.
+    #: The exit status of the driver.
     exit_status: int | None = None
     message: str = ""
-    #: Read back from the store and checked against the job's identity.
+    #: The manifest, as it was read back from the store and checked against the job's identity.
     manifest: ManifestSummary | None = None
     #: The rows that the driver added to the output. An earlier release's submitter does not say.
     added_rows: Count | None = None

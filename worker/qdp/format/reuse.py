@@ -9,7 +9,10 @@ from qdp.storage.base import Store
 
 
 def fitted_source(spec: JobSpec, open_store: Callable[[str], Store]) -> Committed | None:
-    """It is this job's input, so whatever is wrong with it is an InputError."""
+    """The output that `preprocess.from` names, or None if the job names none.
+
+    That output is an input of this job, so whatever is wrong with it is an InputError.
+    """
     if not spec.preprocess.source:
         return None
     try:

@@ -13,7 +13,10 @@ class NotCommittedError(InputError):
 
 
 def committed_sides(spec: KernelFields, open_store: Callable[[str], Store]) -> dict[str, Committed]:
-    """By the field that names each. They are this job's input, so whatever is wrong with them is an InputError."""
+    """The outputs that a kernel job reads, by the field that names each.
+
+    They are this job's input, so whatever is wrong with them is an InputError.
+    """
     sides = {}
     for field, uri in spec.inputs.items():
         try:
@@ -30,7 +33,7 @@ def committed_sides(spec: KernelFields, open_store: Callable[[str], Store]) -> d
 
 
 def check_same_sides(output: Committed, sides: Mapping[str, Committed]) -> None:
-    """For an output that has the job's identity."""
+    """Refuse a matrix whose inputs have changed since it was made. `output` must have the job's identity."""
     assert output.manifest.kernel
     for field, side in sides.items():
         if getattr(output.manifest.kernel, field).digest != side.digest:

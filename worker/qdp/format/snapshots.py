@@ -16,7 +16,7 @@ class _Version(Document):
 
 
 def folder_in(store: Store, root: bytes) -> str | None:
-    """The folder of snapshots that these bytes of `manifest.json` name. None if they are a manifest themselves."""
+    """The folder of snapshots that `root`, the bytes of `manifest.json`, names. None if `root` is a manifest."""
     try:
         if _Version.model_validate_json(root).format_version != 2:
             return None
@@ -26,7 +26,10 @@ def folder_in(store: Store, root: bytes) -> str | None:
 
 
 def newest_number(store: Store, folder: str) -> int:
-    """The numbers have no gaps, so it is found by doubling and then halving a step from the hint."""
+    """The number of the newest snapshot.
+
+    The numbers have no gaps, so the search starts from the hint, and doubles and then halves its step.
+    """
     number, step = keys.FIRST_SNAPSHOT, 1
     with contextlib.suppress(MissingError, ValueError):
         number = max(number, int(store.read(keys.hint(folder), 10)))
@@ -38,6 +41,9 @@ def newest_number(store: Store, folder: str) -> int:
 
 
 def leave_hint(store: Store, folder: str, number: int) -> None:
-    """It only saves readers some requests, so it may be lost, or be overwritten by an older one."""
+    """Record the number of the newest snapshot, as a hint for `newest_number`.
+
+    The hint only saves readers some requests, so it may be lost, or be overwritten by an older one.
+    """
     with contextlib.suppress(StoreError):
         store.put(keys.hint(folder), memoryview(data := f"{number}\n".encode()), crc64(data))

@@ -1,4 +1,7 @@
-"""Trying on a store what a job will ask of it. The files have names of our own, so a sweep takes any that stay."""
+"""Checking that a store can do what a job will ask of it.
+
+The trial files are named like an output's own, so a sweep deletes any that are left behind.
+"""
 
 import contextlib
 import logging
@@ -19,7 +22,10 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def scratch_key(store: Store, strict: bool = False, change: Change = CREATE) -> Iterator[str]:
-    """Unless `strict`, a store that lets nothing be deleted gets only a warning, since a job can commit to it."""
+    """Yield a key for a trial file, and delete the file afterwards.
+
+    If the store denies the delete, that is only a warning unless `strict`, since a job can still commit there.
+    """
     plan_id = change.plan_id(secrets.token_hex(16))
     key, is_new = keys.new_data_stem(plan_id, 0) + ".parquet", not os.path.exists(store.uri)
     try:
@@ -42,7 +48,7 @@ def scratch_key(store: Store, strict: bool = False, change: Change = CREATE) -> 
 
 
 def check_commits(store: Store, key: str) -> None:
-    """What the commit protocol needs: to create a key only once, and then to find it and read it."""
+    """Check what the commit protocol needs: that a key is created only once, and can then be listed and read."""
     check_conditional(store, key, create_or_adopt(store, key, data := secrets.token_bytes(16)))
     if store.uri.startswith(S3):  # Any file system lists its files and reads ranges of them.
         _check_holds(store, key, memoryview(data))
@@ -59,7 +65,7 @@ def check_multipart(store: Store, key: str, size: int = MIN_PART + 1, buffers: i
 
 
 def check_cleanup(store: Store, key: str) -> None:
-    """What a sweep needs in order to free the parts that a killed worker leaves."""
+    """Check that unfinished uploads can be aborted, which a sweep needs to free a killed worker's parts."""
     upload = store.begin(key)
     try:
         store.abort_uploads(key)

@@ -23,7 +23,10 @@ _RUN_LIFE = timedelta(days=1)
 
 
 def sweep(output: Committed, keep_snapshots: int | None = None) -> tuple[int, int]:
-    """With `keep_snapshots`, also free all but that many of the newest. Returns the files and bytes deleted."""
+    """Delete the output's leftover files, and return how many files and bytes were deleted.
+
+    If `keep_snapshots` is given, the files of all but that many of the newest snapshots are deleted too.
+    """
     store, named = output.store, _named_by(output)
     if noted_repair(output):
         named.add(keys.damage(output.folder))
@@ -38,7 +41,10 @@ def sweep(output: Committed, keep_snapshots: int | None = None) -> tuple[int, in
 
 
 def sweep_after_commit(output: Committed) -> None:
-    """Only the plans that this commit has ended are looked at, so the cost is that of the change."""
+    """Delete the leftovers of the plans that this commit has ended.
+
+    No other plan is looked at, so the cost grows with the change and not with the output.
+    """
     if output.manifest.change in (None, "create"):
         _delete(
             output,
@@ -59,7 +65,10 @@ def _named_by(output: Committed) -> set[str]:
 
 
 def _add_named(named: set[str], output: Committed) -> None:
-    """Snapshots share the parts of their indexes. One that is in `named` is not read again."""
+    """Add to `named` the files that a snapshot names.
+
+    Snapshots share the parts of their indexes, so a part that is already in `named` is not read again.
+    """
     manifest = output.manifest
     for part in (part for part in manifest.indexes[::-1] if part.path not in named):
         for receipt in output.receipts_in(part):
@@ -79,7 +88,7 @@ def _is_of_live_run(store: Store, key: str) -> bool:
 
 
 def _is_dead(output: Committed, key: str) -> bool:
-    """Whether no snapshot after this one can name the file, unless this one does."""
+    """Whether the file may be deleted if `output` does not name it, because no later snapshot can name it."""
     if (number := keys.written_for(output.folder, key)) is None:
         return keys.is_ours(key)
     # A snapshot's document is never deleted, or a late writer could take its number.

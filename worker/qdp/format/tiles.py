@@ -14,7 +14,7 @@ _Positive = Annotated[int, Field(ge=1)]
 class Tile(NamedTuple):
     rows: range
     columns: range
-    #: Whether it lies above the diagonal of a symmetric matrix, and so stands for its transpose as well.
+    #: Whether the tile lies above the diagonal of a symmetric matrix, and so stands for its transpose too.
     is_mirrored: bool
 
     @property
@@ -65,9 +65,10 @@ def bands_of(whole: range, count: int) -> list[range]:
 
 
 def tiles_of(down: list[range], across: list[range] | None) -> list[Tile]:
-    """Without `across` the matrix is symmetric, and no tile lies below the diagonal.
+    """The tiles of a matrix whose bands of rows are `down`, and whose bands of columns are `across`.
 
-    Every other band is taken from right to left, so that each tile shares its rows or its columns with the last.
+    If `across` is None the matrix is symmetric, and no tile lies below the diagonal. Every other band is
+    taken from right to left, so that each tile shares its rows or its columns with the tile before it.
     """
     return [
         Tile(rows, columns, not across and rows != columns)

@@ -10,14 +10,14 @@ from qdp.storage.base import Store, Upload, checksum_text, crc64, join_crcs
 
 MIN_PART = 5 << 20
 MAX_PART = 1 << 30
-#: The least that `write` takes: the part that is held back, and one more.
+#: The fewest bytes that `write` takes: the part that is held back, and one more part.
 MIN_WRITE = 2 * MIN_PART
 #: A worker's buffer holds at least this much, so a shard up to this size is never sent in parts.
 LEAST_BUFFER = 16 << 20
 
 
 class FileWriter:
-    """The first part is held back and sent last, so that a header can tell what came after it."""
+    """Writes one file. Its first part is held back and sent last, so that a header can describe the rest."""
 
     def __init__(self, store: Store, key: str) -> None:
         self._store, self._key = store, key

@@ -1,1 +1,1 @@
-"""Input files, each read in bounded batches."""
+"""Reading input files, each in batches of a bounded size."""

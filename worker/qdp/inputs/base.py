@@ -1,4 +1,4 @@
-"""What every input format gives, and what is made of it: features, kept columns, and each row's origin."""
+"""The `Table` that each input format implements, and the batches of rows that are read from a table."""
 
 import abc
 import contextlib
@@ -20,7 +20,7 @@ from qdp.storage.base import PinnedFile
 BATCH_BYTES = 8 << 20
 MAX_WIDTH = 1 << 30
 MAX_HEADER_BYTES = 16 << 20
-#: A batch of CSV has all its features in this column, as one list of floats.
+#: A batch that is read from CSV has all its features in this column, as one list of floats for each row.
 FEATURES = "\0features"
 
 
@@ -34,38 +34,41 @@ class UnreadableRow(Fault):
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows of one file, in order."""
+    """Rows of one file, in order: their features, their kept columns, and where they came from."""
 
     file: str
-    #: Their numbers in the file.
+    #: The number of each row in the file.
     rows: NDArray[np.int64]
-    #: (rows, width), C-contiguous and floating-point.
+    #: A C-contiguous floating-point array of shape (rows, width).
     features: NDArray[Any]
     kept: pa.RecordBatch | None = None
-    #: By position in the batch: rows whose features could not be read, and mean nothing.
+    #: The rows whose features could not be read, by position in the batch. Their values mean nothing.
     faults: BadRows = field(default_factory=dict)
 
 
 class Columns(NamedTuple):
     features: Sequence[str]
-    #: Those that are kept or filtered on.
+    #: The columns that are kept or filtered on.
     others: Sequence[str]
     #: The partition keys, which may be features but are not in the file.
     constants: Mapping[str, pa.Scalar] = {}
-    #: What `Table.column_types` found.
+    #: The column types that `Table.column_types` found when the job was planned.
     types: pa.Schema = pa.schema([])
     fills_nulls: bool = False
-    #: A reader of text passes it the bad rows of each extent, by their numbers in the file.
+    #: A reader of a text format calls this with each extent's bad rows, by their numbers in the file.
     note_faults: Callable[[BadRows], None] = lambda _: None
 
     @property
     def all(self) -> list[str]:
-        """Those that are in the file."""
+        """The names of the columns that must be read from the file, which leaves out the partition keys."""
         return [name for name in dict.fromkeys([*self.features, *self.others]) if name not in self.constants]
 
 
 class Extent(NamedTuple):
-    """`length` rows from the file's row `origin`, between two positions that only the format understands."""
+    """A run of `length` rows that begins at the file's row `origin`.
+
+    `start` and `stop` say where the rows lie, in the format's own units, such as row groups or bytes.
+    """
 
     origin: int
     length: int
@@ -73,26 +76,30 @@ class Extent(NamedTuple):
     stop: int
 
 
-#: Gives all the rows of an extent, in batches of at most about so many. It is asked for extents in order.
+#: A reader takes an extent and a batch size, and gives all the extent's rows in batches of at most about that
+#: size. It is asked for extents in order.
 Reader = Callable[[Extent, int], Iterable[pa.RecordBatch]]
 
 
 class Table(abc.ABC):
-    """A file as named columns. Shared between threads; each of its readers is for one at a time."""
+    """An input file as named columns. Threads may share a table, but only one at a time may use a reader."""
 
     schema: pa.Schema
-    #: What reaching a row costs: nothing, the rows before it in its extent, or all the rows before it.
+    #: Where reading must begin in order to reach a row: at the "row" itself, at the start of its "extent", or
+    #: at the "start" of the file.
     seeks_to = "extent"
-    #: The decimal mark, in a table whose cells are all text until `typed` or a filter gives them a meaning.
+    #: The decimal mark of a CSV table, whose cells are text until `typed` or a filter gives them a meaning.
+    #: It is None in every other format.
     decimal: str | None = None
-    #: Whether columns of single numbers are features unless told otherwise. Arrays may as well be samples.
+    #: Whether several columns of single numbers are taken as the features when the job names none. This is
+    #: false for a file of arrays, where each array may as well be a sample.
     is_one_table = True
-    #: The number of the last row, if it is the sum of the others.
+    #: The number of the last row if that row is the sum of the others, and otherwise -1.
     total_row = -1
 
     def __init__(self, file: PinnedFile, wanted: Input) -> None:
         self.file, self.entry, self.place, self.wanted = file, file.entry, file.place, wanted
-        #: What was assumed about the file, for the user to see.
+        #: Sentences that tell the user what was assumed about the file.
         self.remarks: list[str] = []
         with self.named():
             self.open()
@@ -106,16 +113,22 @@ class Table(abc.ABC):
 
     @abc.abstractmethod
     def extents(self, columns: Columns) -> Iterable[Extent]:
-        """The whole file, less what is known to fail the job's filters. This may read all of it."""
+        """Divide the file into extents, leaving out any that are known to fail the job's filters.
+
+        This may read the whole file.
+        """
 
     @abc.abstractmethod
     def reader(self, columns: Columns) -> Reader: ...
 
     def settle(self) -> None:  # noqa: B027
-        """Correct `schema` where it rests on the first rows alone. This may read the whole file."""
+        """Correct `schema` if it was guessed from the first rows alone. This may read the whole file."""
 
     def column_types(self, extents: Sequence[Extent], columns: Columns) -> pa.Schema:
-        """The types that a worker must be told: at least those of `columns.others`, over the whole file."""
+        """The column types that the plan must record for the workers.
+
+        They include at least the types of `columns.others`, and they hold for the whole file.
+        """
         return pa.schema([(name, self.schema.field(name).type) for name in columns.others])
 
     def typed(self, column: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -128,7 +141,7 @@ class Table(abc.ABC):
 
     @contextlib.contextmanager
     def named(self) -> Iterator[None]:
-        """Puts the file's name in each error. Libraries have many ways to say that a file is damaged."""
+        """Put the file's name in each input error, and turn the libraries' many errors for damage into one."""
         try:
             yield
         except QdpError as error:
@@ -150,7 +163,10 @@ def batch_rows(width: int) -> int:
 
 
 def joined(extents: Iterable[tuple[Extent, int]]) -> Iterator[Extent]:
-    """Joins small neighbours, given each one's size in bytes, so that they are planned and fetched as one."""
+    """Join small neighbouring extents, so that they are planned and fetched as one.
+
+    Each extent is given with its size in bytes.
+    """
     run, total = None, 0
     for extent, size in extents:
         if run and run.stop == extent.start and total + size <= BATCH_BYTES:

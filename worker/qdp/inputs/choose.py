@@ -15,7 +15,7 @@ from qdp.inputs.base import NoValuesError, Table
 from qdp.inputs.columns import can_be_feature, is_null, is_number, is_vector
 from qdp.spec.input import Input
 
-#: Every sidecar has these of its own.
+#: The sidecar uses these names for its own columns, so no kept column may have one of them.
 OWN_COLUMNS = ("_file", "_row", "_norm")
 NEVER_ASSUMED = ("label", "labels", "target", "class", "y", "y_true", "id")
 _INDEX_NAME = re.compile(r"__index_level_.*|Unnamed: 0(\.[0-9]+)?")
@@ -24,7 +24,10 @@ _INDEX_NAME = re.compile(r"__index_level_.*|Unnamed: 0(\.[0-9]+)?")
 def choose_columns(
     types: dict[str, pa.DataType], wanted: Input, table: Table, keys: Iterable[str]
 ) -> tuple[list[str], list[str]]:
-    """The names of the feature columns and of the kept columns. Partition `keys` are features only by name."""
+    """The names of the feature columns and of the kept columns.
+
+    One of the partition `keys` becomes a feature only if the job gives its exact name.
+    """
     schema, counts = table.schema, Counter([*table.schema.names, *keys])
     for name in {*wanted.keep, *wanted.features} - types.keys():
         if table.schema.names == [""] and not ({*name} & {*"*?["}):
@@ -56,12 +59,15 @@ def is_among(name: str, patterns: Iterable[str]) -> bool:
 
 
 def _expand(patterns: Sequence[str], names: list[str], passed_over: set[str], field: str) -> list[str]:
-    """In the order of the patterns, and within a glob in the file's order. Only globs pass columns over."""
+    """The columns that `patterns` match, in the order of the patterns, and within a glob in the file's order.
+
+    A glob skips the columns in `passed_over`, but an exact name does not.
+    """
     chosen, known = dict[str, None](), set(names)
     for pattern in patterns:
         globbed = (name for name in names if name not in passed_over and fnmatch.fnmatchcase(name, pattern))
         matches = [pattern] if pattern in known else list(globbed)
-        # `*` does not ask for a label by name.
+        # A bare `*` does not show that the user wants a label as a feature.
         if (field, pattern) == ("features", "*") and (taken := next(filter(_is_suspect, matches), None)):
             raise InputError(
                 f"input.features: * would take {taken!r}, which looks like a label or an id. Keep it."

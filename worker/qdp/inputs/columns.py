@@ -1,4 +1,4 @@
-"""Arrow columns as a matrix of features."""
+"""Converting Arrow columns to a matrix of features."""
 
 import base64
 import contextlib
@@ -30,7 +30,10 @@ Matrix = NDArray[Any]
 
 
 def _stored(kind: pa.DataType) -> pa.DataType:
-    """Without extension types, dictionaries, and the struct around a tensor that has a shape of its own."""
+    """The type that holds a column's values.
+
+    Extension types and dictionaries are unwrapped, and so is the struct around a tensor of variable shape.
+    """
     if type(kind) is pa.DataType:  # The plain types, of which a wide table has very many.
         return kind
     if isinstance(kind, pa.BaseExtensionType):
@@ -49,13 +52,13 @@ def _storage(column: pa.Array) -> pa.Array:
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
-    """The type of `single_values`."""
+    """The type of the array that `single_values` returns for a column of type `kind`."""
     kind = _stored(kind)
     return _stored(kind.value_type) if getattr(kind, "list_size", 0) == 1 else kind
 
 
 def single_values(column: pa.Array) -> pa.Array:
-    """As a filter sees a column. An array of shape (n, 1) has one value in each row, and not a list."""
+    """The column as a filter sees it. An array of shape (n, 1) gives one value for each row, not a list."""
     column = _storage(column)
     return _storage(pc.list_element(column, 0)) if getattr(column.type, "list_size", 0) == 1 else column
 
@@ -89,7 +92,10 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """Whether a row has many features in it. Bare bytes may be an image, but are not assumed to be."""
+    """Whether a column of this type has many features in each row.
+
+    A column of bare bytes may hold images, but is not assumed to.
+    """
     if isinstance(kind := _stored(kind), LISTS):
         return is_number(_item(kind))
     return isinstance(kind, pa.StructType) and (_is_spark_vector(kind) or images.is_image(kind))
@@ -104,7 +110,7 @@ def can_be_feature(kind: pa.DataType) -> bool:
 
 
 def fixed_shape(kind: pa.DataType, resize: Resize | None) -> Shape | None:
-    """Where the type alone says it."""
+    """The shape of a row's value if the column's type alone decides it, and otherwise None."""
     if is_number(kind := _stored(kind)):
         return ()
     if images.is_image(kind):
@@ -114,7 +120,7 @@ def fixed_shape(kind: pa.DataType, resize: Resize | None) -> Shape | None:
 
 
 def shapes(column: pa.Array) -> list[Shape]:
-    """Of each row that has values. Within nested lists, the most common length at each depth."""
+    """The shape of each row that has values. Nested lists get the most common length at each inner depth."""
     column = _storage(column)
     if images.is_image(column.type):
         return [shape for shape in images.read_each(column, images.shape_of) if not isinstance(shape, str)]
@@ -141,7 +147,10 @@ def to_matrix(table: pa.RecordBatch, layout: Layout, resize: Resize | None) -> t
 
 
 def _block(given: pa.Array, feature: Feature, resize: Resize | None, fills: bool, faults: BadRows) -> Matrix:
-    """A null number becomes NaN. A null in place of a whole list or image is a fault even if the job `fills` nulls."""
+    """The features that one column gives, as a matrix. Its bad rows are added to `faults`.
+
+    A null number becomes NaN. A null in place of a whole list or image is a fault, even if the job `fills` nulls.
+    """
     column = _storage(given)
     if not (fills and feature.width == 1 and (is_number(column.type) or pa.types.is_null(column.type))):
         _blame(faults, _nulls(column), feature.name, "null")
@@ -191,7 +200,10 @@ def _spark_sizes(column: pa.Array) -> NDArray[np.int64]:
 
 
 def _spark_vectors(column: pa.Array, feature: Feature, faults: BadRows) -> Matrix:
-    """`type` is 0 for a sparse one, which has a `size` and `indices`, and 1 for a dense one."""
+    """Spark's vectors as a dense matrix.
+
+    A vector's `type` is 1 if it is dense, and 0 if it is sparse, in which case it has a `size` and `indices`.
+    """
     (kinds, _, indices, values), name, width = column.flatten(), feature.name, feature.width
     sparse, sizes, lengths = np.asarray(kinds.fill_null(1)) == 0, _spark_sizes(column), _lengths(values)
     _check_widths(faults, sizes, feature)
@@ -238,7 +250,7 @@ def _blame(faults: BadRows, rows: Any, column: str, reason: str) -> None:
 
 
 def _lengths(column: pa.Array) -> NDArray[np.int64]:
-    """Zero for a null."""
+    """The length of each row's list, or zero where the list is null."""
     return np.asarray(column.value_lengths().fill_null(0), np.int64)
 
 

@@ -18,7 +18,7 @@ def piece_number(pieces: Sequence[Piece], row: int) -> int:
 
 
 class Cursor:
-    """Only moves forwards. Its rows count among those that pass the filters."""
+    """Reads a file's rows, and only moves forwards. Its row numbers count only rows that pass the filters."""
 
     def __init__(self, view: View, file: InputFile, layout: Layout, most_rows: int) -> None:
         self._view, self._layout, self._kept = view, layout, kinds.unpack_schema(layout.kept_schema)

@@ -1,4 +1,7 @@
-"""A job's filters on the columns of a file. For each row, a condition gives true, false, or null for a bad row."""
+"""Applying a job's filters to the columns of a file.
+
+For each row a condition gives true or false, or null if the row is bad.
+"""
 
 import contextlib
 import math
@@ -14,16 +17,17 @@ from qdp.spec.comparison import Comparison, TextTest, bounds, cannot_compare
 from qdp.spec.reading import Filter
 
 _COMPARISONS = {"ge": "greater_equal", "gt": "greater", "le": "less_equal", "lt": "less"}
-#: Holds any whole number or decimal that is likely to be compared, exactly.
+#: This type holds exactly any whole number or decimal that is likely to be compared.
 _EXACT = pa.decimal256(76, 37)
 #: Below this, float64 holds every whole number.
 _EXACT_IN_FLOAT = 2**53
 
 
 class Condition:
-    """A filter, with its operands in the type of one file's column."""
+    """A filter whose operands have been converted to the type of one file's column."""
 
-    #: What a cell must be in order to take part, and a warning about those that were taken for null.
+    #: `needs` says what a cell must be in order to be compared, and `remark` warns of cells that were taken
+    #: for null. Only a `TextCondition` has anything to say in them.
     needs = remark = ""
 
     def __init__(self, filter: Filter, kind: pa.DataType) -> None:
@@ -46,7 +50,7 @@ class Condition:
         return pc.if_else(values.is_null(), self.filter.nulls, passed)
 
     def may_pass(self, least: Any, most: Any) -> bool:
-        """Whether any value between these could. True where that cannot be told."""
+        """Whether any value from `least` to `most` could pass the filter. True if that cannot be told."""
         with contextlib.suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
             low, high = pa.array([least, most]).cast(self._kind)
             if self._ends:
@@ -64,7 +68,7 @@ class Condition:
 
 
 class TextCondition:
-    """A filter on a column of text. `decimal` is None unless the column is CSV's, whose cells are trimmed."""
+    """A filter on a column of text. `decimal` is set only for a CSV column, whose cells are also trimmed."""
 
     def __init__(self, filter: Filter, comparison: Comparison, decimal: str | None) -> None:
         self.filter, self._comparison, self._decimal = filter, comparison, decimal
@@ -80,7 +84,7 @@ class TextCondition:
     def passes(self, column: pa.Array) -> pa.Array:
         cells = single_values(column).cast(pa.large_string())
         if self._decimal:
-            # Among words, NA may well be a country. Only a filter for nulls alone takes it for one.
+            # Among words, NA may well be a country. Only a filter for nulls alone takes it for a null.
             is_word = self._comparison == "text" and self.filter.operands
             cells = text.without(pc.utf8_trim_whitespace(cells), ("",) if is_word else text.NULLS)
         if self._quick and self._comparison == "text":
@@ -102,7 +106,7 @@ class TextCondition:
 
 
 def _comparable(kind: pa.DataType, operands: list[int | str]) -> pa.DataType:
-    """The column's own type, widened where an operand would not fit it."""
+    """The type in which a column is compared: its own, or a wider one if an operand might not fit."""
     if kind in TEXT or pa.types.is_null(kind):
         return pa.large_string()
     if pa.types.is_integer(kind):

@@ -1,4 +1,4 @@
-"""Columns of image files, as grey levels."""
+"""Reading columns of image files as grey levels."""
 
 import io
 import warnings
@@ -13,19 +13,19 @@ from qdp.errors import missing_extra
 from qdp.spec.reading import Resize
 
 MAX_PIXELS = 1 << 26
-#: Not all that Pillow knows: for some it starts other programs.
+#: These are not all the formats that Pillow knows, because for some of the others it starts a program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _ORIENTATION = 0x0112
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def is_image(kind: pa.DataType) -> bool:
-    """Bare bytes, or Hugging Face's struct of `bytes` and `path`."""
+    """Whether a column of this type can hold images: bare bytes, or Hugging Face's struct of `bytes` and `path`."""
     return (kind["bytes"].type if pa.types.is_struct(kind) and "bytes" in kind.names else kind) in _BYTES
 
 
 def read_each(column: pa.Array, read: Callable[[Any, bytes], Any]) -> Iterator[Any]:
-    """For each row, what `read` makes of the opened image and its bytes, or a text that says what is wrong."""
+    """For each row, yield `read(image, bytes)`, or a string that says why the image cannot be read."""
     try:
         from PIL import Image
     except ModuleNotFoundError:

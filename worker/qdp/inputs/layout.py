@@ -12,13 +12,13 @@ from qdp.storage.partitions import TextKind
 class Piece(NamedTuple):
     """A stretch of a file that can be read by itself."""
 
-    #: The rows in it that pass the filters: how many come before it in the file, and how many it has.
+    #: Of the rows that pass the filters: how many come before the piece in the file, and how many it has.
     first: int
     rows: int
-    #: The same for all rows.
+    #: The same two numbers for all the file's rows, whether or not they pass.
     origin: int
     length: int
-    #: Where it lies, in the format's own terms: row groups, record batches, bytes of text or rows.
+    #: Where the piece lies, in the format's own units: row groups, record batches, bytes of text or rows.
     start: int
     stop: int
 
@@ -45,7 +45,7 @@ class InputFile(Document):
         return Entry(self.path, self.bytes, self.version)
 
 
-# Not a Document, which would cost a table of 30,000 columns as much as parsing it does.
+# This is not a Document, because making 30,000 of those costs as much as parsing a table of that width.
 @dataclass(frozen=True, slots=True)
 class Feature:
     """A column, which gives `width` features of each row."""
@@ -73,7 +73,10 @@ class Layout(Document):
         return sum(feature.width for feature in self.features)
 
     def label(self, feature: int | str | None) -> str:
-        """Names a position in a row of features, or with None the whole row, in terms of the file's columns."""
+        """Name a position in a row of features in terms of the file's columns, as in `pixels[3]`.
+
+        None stands for the whole row, and a string is already a name.
+        """
         columns = self.features
         if isinstance(feature, str):
             return feature

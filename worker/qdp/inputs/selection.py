@@ -22,7 +22,7 @@ Selected = Iterator[tuple[pa.RecordBatch, NDArray[np.int64]]]
 
 class View:
     def __init__(self, table: Table, partition: Partition, keys: Mapping[str, TextKind]) -> None:
-        """`keys` are those of all the job's files. A column inside the file takes the place of a key."""
+        """`keys` are the partition keys of all the job's files. A column in the file overrides a key of its name."""
         self.table, inside = table, set(table.schema.names)
         self.constants = {
             key: pa.scalar(partition.get(key), pa.string()).cast(text.TYPES[kind])
@@ -38,7 +38,7 @@ class View:
         )
 
     def columns(self, features: Sequence[str], keep: Sequence[str]) -> Columns:
-        """What must be read for these, and for the filters."""
+        """The columns that must be read for these features and kept columns, and for the filters."""
         others = dict.fromkeys([*keep, *(filter.column for filter in self.filters)])
         return Columns(features, [name for name in others if name not in self.constants], self.constants)
 
@@ -47,7 +47,7 @@ class View:
 
 
 class Selection:
-    """Reads extents in order, for one thread at a time."""
+    """Reads the rows of each extent that pass the filters. Extents come in order, from one thread at a time."""
 
     def __init__(self, view: View, columns: Columns, file: InputFile) -> None:
         #: By their numbers in the file, the rows of the latest extent that are known to be bad.
@@ -81,7 +81,10 @@ class Selection:
             raise EOFError("it does not have the rows that it says it has")
 
     def _passed(self, batch: pa.RecordBatch, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """A row that cannot be read or compared passes as a bad row, so that it is not dropped in silence."""
+        """A mask of the rows that pass the filters.
+
+        A row that cannot be read or compared passes as a bad row, so that it is not dropped in silence.
+        """
         results = [condition.passes(batch[condition.filter.column]) for condition in self.conditions]
         for condition, result in zip(self.conditions, results, strict=True):
             for n in np.flatnonzero(result.is_null()).tolist():

@@ -19,12 +19,12 @@ from qdp.spec.comparison import Comparison, comparison_for
 from qdp.spec.reading import Filter
 from qdp.storage.partitions import Partition, TextKind
 
-#: A list column's shape is its most common among this many rows, or as many as are read at a time.
+#: A list column's shape is the most common one among this many rows, or among one batch if that is smaller.
 _SAMPLE_ROWS = 255
 
 
 class Source:
-    """Shared between threads; each cursor is for one at a time."""
+    """One input file of a job. Threads may share it, but only one at a time may use each of its cursors."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Source:
     ) -> None:
         """The `usual` columns are the features if the job names none and the file has them all.
 
-        With `settled`, the columns are those of that layout, whatever else the job's globs would match.
+        If a `settled` layout is given, its columns are used, whatever else the job's globs would match.
         """
         self._settled = settled
         self.table, self._usual, self._view = table, usual, View(table, partition, keys)
@@ -57,7 +57,10 @@ class Source:
         return choose_columns(known, wanted, self.table, self._view.constants)
 
     def scan(self, format: str) -> InputFile:
-        """Where its rows are, and how many pass. A filter's column is read, and all of a file of text."""
+        """Find where the file's rows are, and how many of them pass the filters.
+
+        This reads each column that is filtered on, and the whole of a text file.
+        """
         table, (key, size, version) = self.table, self.table.entry
         file = InputFile(path=key, bytes=size, version=version, format=format, rows=0)
         with table.named():
@@ -109,7 +112,7 @@ class Source:
         return not self.table.decimal and any(kinds.is_complex(self._types[f.name]) for f in layout.features)
 
     def entry_point(self, pieces: Sequence[Piece], row: int) -> int:
-        """The last row, at or before `row`, that a new cursor reaches without reading what precedes it."""
+        """The last row, at or before `row`, that a new cursor can reach without reading the rows before it."""
         piece = pieces[piece_number(pieces, row)]
         if self.table.seeks_to == "start":
             return 0
@@ -119,7 +122,7 @@ class Source:
         return Cursor(self._view, file, layout, most_rows)
 
     def _comparison(self, filter: Filter, extents: Sequence[Extent], file: InputFile) -> Comparison | None:
-        """None unless the column holds text."""
+        """What the filter compares its column's text as, such as numbers or dates. None if the column is not text."""
         table, name, types = self.table, filter.column, kinds.unpack_schema(file.types)
         if name in self._view.constants:
             return None
@@ -146,7 +149,7 @@ class Source:
         shape = () if self.table.decimal else kinds.fixed_shape(self._types[name], self.table.wanted.resize)
         if shape is not None:
             return shape
-        # Not simply the first row's: if that row is the odd one, every other would be called bad.
+        # The first row's shape will not do: if that row is the odd one, every other row would be called bad.
         select, found = Selection(self._view, self._view.columns([name], []), file), list[kinds.Shape]()
         for batch, _ in (pair for piece in file.pieces for pair in select(Extent(*piece[2:]), 16)):
             found += kinds.shapes(batch[name])

@@ -1,4 +1,4 @@
-"""Columns of text as numbers, dates and booleans."""
+"""Reading columns of text as numbers, dates and booleans."""
 
 import contextlib
 from typing import Any
@@ -21,7 +21,7 @@ TYPES: dict[TextKind, pa.DataType] = {
 #: The metadata of a field whose whole numbers float64 would round.
 NO_FLOAT = {b"float": b"no"}
 NULLS = ("", "NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "<NA>", "nan", "NaN")
-#: What a person would call a number, with either decimal mark and with marks between thousands.
+#: This matches what a person would call a number, with either decimal mark and with marks between thousands.
 ANY_NUMBER = (
     "(?i:[-+\u2212]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+|[0-9]+(,[0-9]{2,3})+([.][0-9]*)?|[0-9]+([.][0-9]{3})+(,[0-9]*)?"
     "|[1-9][0-9]?([ '\u00a0\u202f][0-9]{3})+([.,][0-9]*)?)(e[-+]?[0-9]+)?|inf|infinity|nan)|true|false)"
@@ -30,7 +30,7 @@ _replace = pc.replace_substring
 
 
 def fitting(column: pa.Array, kinds: list[TextKind]) -> list[TextKind]:
-    """Those of the `kinds` that lose nothing of any cell."""
+    """The `kinds` to which every cell of the column can be converted without loss."""
 
     def fits(kind: TextKind) -> bool:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -41,14 +41,17 @@ def fitting(column: pa.Array, kinds: list[TextKind]) -> list[TextKind]:
 
 
 def field(name: str, kinds: list[TextKind] | None) -> pa.Field:
-    """For a column that fits these `kinds`, or has no values at all."""
+    """The Arrow field for a column of text that fits these `kinds`. `kinds` is None if it has no values."""
     if kinds is None:
         return pa.field(name, pa.null())
     return pa.field(name, TYPES[kinds[0] if kinds else "text"], True, NO_FLOAT if kinds == ["int"] else None)
 
 
 def votes(cells: pa.Array, columns: int) -> NDArray[Any]:
-    """For `columns` that lie end to end: how many cells of each are numbers, are text, and are text with a word."""
+    """Count each column's numbers, its other cells that are not null, and those of the others that have a word.
+
+    `cells` holds the columns end to end. A word is any letter or digit. The result has shape (3, columns).
+    """
     cells = pc.utf8_trim_whitespace(cells)
     numbers = np.asarray(_matches(cells, ANY_NUMBER))
     texts = np.asarray(without(cells).is_valid()) & ~numbers
@@ -61,13 +64,16 @@ def without(column: pa.Array, nulls: tuple[str, ...] = NULLS) -> pa.Array:
 
 
 def plain(column: pa.Array, decimal: str) -> pa.Array:
-    """Trimmed, with nulls, and with a decimal point. Beside decimal commas a point is no part of a number."""
+    """The cells trimmed, with marks such as NA made null, and with a point as the decimal mark.
+
+    Where the decimal mark is a comma, a cell that has a point is spoilt, so that it is not read as a number.
+    """
     column = without(pc.utf8_trim_whitespace(column))
     return column if decimal == "." else _replace(_replace(column, ".", "?"), ",", ".")
 
 
 def to_floats(column: pa.Array, decimal: str) -> pa.Array:
-    """Null where a cell is not a number. True and false are 1 and 0."""
+    """The cells as float64, with a null for each cell that is not a number. True and false are 1 and 0."""
     # A cast that fails is slow, as it words an error for each bad cell. So it is tried on a few first.
     with contextlib.suppress(pa.ArrowInvalid):
         if decimal == ".":

@@ -31,7 +31,7 @@ class Connection:
     region: str | None = None
     #: Whose credentials to use: the process's, those that it has for the input, or none.
     identity: Literal["own", "input", "anonymous"] = "own"
-    #: For an input that has a store of its own.
+    #: The connection for the input, if the input is in a store of its own.
     input: "Connection | None" = None
 
     @classmethod
@@ -44,7 +44,10 @@ class Connection:
         return self.input or self
 
     def overridden_by_environment(self, prefix: str = "") -> "Connection":
-        """A job file names the endpoint as pods see it, so a laptop's AWS_ENDPOINT_URL comes first."""
+        """This connection with the environment's endpoints, where it sets any.
+
+        A job file names the endpoint as pods see it, so a laptop's AWS_ENDPOINT_URL must come first.
+        """
         ambient = os.getenv(f"{prefix}AWS_ENDPOINT_URL_S3") or os.getenv(f"{prefix}AWS_ENDPOINT_URL")
         input = self.input and self.input.overridden_by_environment(INPUT_PREFIX)
         return replace(self, endpoint=ambient or self.endpoint, input=input)

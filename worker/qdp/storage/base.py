@@ -27,12 +27,15 @@ class UnavailableError(StoreError):
 class Entry(NamedTuple):
     key: str
     size: int
-    #: Changes when the content does: an ETag, or a modification time.
+    #: This changes when the content does. It is an ETag, or a modification time and a size.
     version: str
 
 
 class Upload(Protocol):
-    """A large object, sent in pieces in any order. The store cuts them into the parts that it needs."""
+    """The upload of a large object, which is sent in pieces in any order.
+
+    The store cuts the pieces into the parts that it needs.
+    """
 
     def send(self, offset: int, data: memoryview) -> None: ...
 
@@ -42,7 +45,10 @@ class Upload(Protocol):
 
 
 class Store(Protocol):
-    """Keys are relative to `uri`, with `/` between their parts. Every CRC is a CRC-64/NVME."""
+    """A folder or an S3 prefix.
+
+    Keys are relative to `uri`, with `/` between their parts. Every CRC is a CRC-64/NVME.
+    """
 
     uri: str
     #: The size of write that suits the store best.
@@ -60,13 +66,16 @@ class Store(Protocol):
         """The object's bytes, or its first `limit` bytes."""
 
     def read_into(self, key: str, offset: int, buffer: memoryview, version: str | None = None) -> None:
-        """Fill `buffer` from `offset`. A ChangedError if the object is too short or not at `version`."""
+        """Fill `buffer` from `offset`. Raises ChangedError if the object is too short or is not at `version`."""
 
     def put(self, key: str, data: memoryview, crc: int) -> None:
         """Store `data` durably and whole, replacing what is there."""
 
     def create(self, key: str, data: bytes) -> bool:
-        """Store `data` only if the key is free. False also when an earlier try of this call took the key."""
+        """Store `data` only if the key is free, and return whether it was.
+
+        The result is also False if the request was retried, and its first try had taken the key.
+        """
 
     def begin(self, key: str) -> Upload: ...
 
@@ -76,7 +85,7 @@ class Store(Protocol):
     def delete(self, keys: Iterable[str]) -> None: ...
 
     def free_space(self) -> int | None:
-        """Bytes that can still be written, where there is a limit."""
+        """The number of bytes that can still be written, or None if the store has no such limit."""
 
 
 class PinnedFile(io.RawIOBase):
@@ -92,13 +101,13 @@ class PinnedFile(io.RawIOBase):
         self._held_at, self._held = self._start + start, self.read_at(start, stop - start)
 
     def reopened(self, start: int = 0) -> "PinnedFile":
-        """The object from `start` on, as a file with a position of its own. It shares what this one holds."""
+        """The object from `start` on, as a file with its own position. It shares any range that `hold` fetched."""
         other = PinnedFile(self._store, self.entry)
         other._start, other._held_at, other._held = start, self._held_at, self._held
         return other
 
     def buffered(self, size: int = 1 << 20) -> IO[bytes]:
-        """From its start, for libraries that make many small reads."""
+        """A buffered file at the start of the object, for libraries that make many small reads."""
         return io.BufferedReader(cast(io.RawIOBase, self.reopened()), size)
 
     def readable(self) -> bool:
@@ -125,7 +134,7 @@ class PinnedFile(io.RawIOBase):
         return data
 
     def read_at(self, offset: int, size: int) -> memoryview:
-        """Fewer bytes than `size` only at the end."""
+        """Read `size` bytes from `offset`. Fewer are returned only at the end of the file."""
         start = self._start + offset
         size = max(0, min(size, self.entry.size - start))
         if 0 <= (at := start - self._held_at) <= len(self._held) - size:
@@ -143,7 +152,7 @@ def crc64(data: bytes | memoryview, previous: int = 0) -> int:
 
 
 def join_crcs(first: int, second: int, second_size: int) -> int:
-    """The CRC of two pieces end to end."""
+    """The CRC of two pieces end to end, from the CRC of each."""
     from awscrt import checksums
 
     return int(checksums.combine_crc64nvme(first, second, second_size))
@@ -154,7 +163,7 @@ def checksum_text(crc: int) -> str:
 
 
 def checksum_of(store: Store, key: str, size: int, version: str | None = None) -> str:
-    """Reads the object in pieces of a size that suits the store."""
+    """The object's checksum, as receipts write it. The object is read in pieces of a size that suits the store."""
     buffer, crc = memoryview(bytearray(min(size, 16 << 20 if store.uri.startswith(S3) else 1 << 20))), 0
     for offset in range(0, size, len(buffer) or 1):
         store.read_into(key, offset, piece := buffer[: size - offset], version)

@@ -1,4 +1,4 @@
-"""An HTTP transport for reading a store on someone else's behalf: few hosts, few bytes, little time."""
+"""An HTTP transport for reading a store on someone else's behalf, with limits on hosts, bytes and time."""
 
 import contextlib
 import functools
@@ -37,7 +37,7 @@ _DIRECT = Route()
 
 
 def may_ask(url: str, endpoint: str | None) -> bool:
-    """Whether `url` is on the endpoint's own host, or with no endpoint, on AWS S3."""
+    """Whether `url` is on the endpoint's own host, or is on AWS S3 if there is no endpoint."""
     asked = urlsplit(url)
     if endpoint:
         return asked[:2] == urlsplit(endpoint)[:2]
@@ -52,7 +52,7 @@ def fetch(
     seconds: float,
     route: Route = _DIRECT,
 ) -> Reply:
-    """One read. It follows no redirect, and ends after `seconds` even if the server keeps trickling."""
+    """Send one GET or HEAD. It follows no redirect, and ends after `seconds` even if the server keeps trickling."""
     parts = urlsplit(url)
     if method not in ("GET", "HEAD") or not may_ask(url, endpoint):
         raise StoreError(printable(f"Refused to send a {method} to {parts.netloc}."))
@@ -90,7 +90,7 @@ def fetch(
 def _connection(
     url: SplitResult, route: Route, seconds: float
 ) -> tuple[http.client.HTTPConnection, str, dict[str, str]]:
-    """With the target of the request, and the headers that it must carry for the proxy."""
+    """The connection for `url`, the target of the request, and the headers that it must carry for the proxy."""
     address, target = url.netloc, url._replace(scheme="", netloc="").geturl()
     login: dict[str, str] = {}
     if route.proxy:

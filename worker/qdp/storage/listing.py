@@ -20,7 +20,7 @@ from qdp.storage.partitions import TextKind, kinds_of, partition_of, select
 
 #: Hugging Face writes these beside its data.
 _DESCRIPTIONS = ("dataset_info.json", "state.json", "dataset_dict.json")
-#: A local input up to this size is known by its bytes. A larger one would keep the workers waiting.
+#: A local input up to this size is recognised by its checksums. A larger one would keep the workers waiting.
 MAX_CHECKSUMMED_BYTES = 8 << 30
 _SPLITS = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
 _SUFFIXES = {
@@ -43,7 +43,7 @@ class NoInputError(InputError):
 
 @dataclass(frozen=True)
 class Listing:
-    #: Rooted at the folder that the files' keys are relative to.
+    #: The store of the folder that the files' keys are relative to.
     store: Store
     #: All the data files, those that the filters rule out included.
     found: Sequence[Entry]
@@ -64,7 +64,10 @@ class Listing:
 
     @cached_property
     def checksums(self) -> dict[str, str]:
-        """Of local files, whose modification time changes even when they are written again with the same bytes."""
+        """The checksum of each file of a local input, by key. Empty for S3, and for a very large input.
+
+        A local file's modification time changes even when it is written again with the same bytes.
+        """
         if self.store.uri.startswith(S3) or sum(entry.size for entry in self.files) > MAX_CHECKSUMMED_BYTES:
             return {}
         with ThreadPoolExecutor(4) as pool:
@@ -87,7 +90,7 @@ class Listing:
 
 
 def named_format(key: str) -> str | None:
-    """What a file's name says of its format."""
+    """The format that a file's suffix stands for, or None."""
     return next((format for format, suffixes in _SUFFIXES.items() if key.lower().endswith(suffixes)), None)
 
 
@@ -120,9 +123,9 @@ def _mixed_splits(keys: Sequence[str]) -> list[str]:
 
 
 def list_input(uri: str, open_store: Callable[[str], Store], paths: Sequence[str] = ()) -> Listing:
-    """A file, the data files below a folder, or the matches of a glob; an InputError if there are none.
+    """List the file at `uri`, the data files below a folder, or the matches of a glob.
 
-    With `paths`, the same for each of them below `uri`.
+    If `paths` are given, each of them is listed in that way below `uri`. Finding no file is an InputError.
     """
     uri = canonical_uri(uri)
     if not paths:
@@ -204,11 +207,11 @@ def _part_matches(glob: str, part: str) -> bool:
 
 
 def _is_hidden(part: str) -> bool:
-    """Dot files, and markers such as _SUCCESS; but `_day=1` is a partition."""
+    """Whether a name is a dot file or a marker such as _SUCCESS. A partition such as `_day=1` is not hidden."""
     return part.startswith(".") or (part.startswith("_") and "=" not in part)
 
 
 def _natural(key: str) -> tuple[list[list[str | int]], str]:
-    """Orders part-2 before part-10."""
+    """A sort key that puts part-2 before part-10."""
     pieces = (re.split(r"([0-9]+)", part) for part in key.split("/"))
     return [[int(p) if n % 2 else p for n, p in enumerate(part)] for part in pieces], key

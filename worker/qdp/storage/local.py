@@ -20,7 +20,7 @@ _LEAST_DIRECT_WRITE = 1 << 20
 
 
 class LocalStore:
-    # Small enough that states are still in the processor's cache when they are checksummed.
+    # A write is small enough that its states are still in the processor's cache when they are checksummed.
     part_size = 16 << 20
 
     def __init__(self, uri: str) -> None:
@@ -65,13 +65,13 @@ class LocalStore:
 
     def read_into(self, key: str, offset: int, buffer: memoryview, version: str | None = None) -> None:
         path = self.locate(key)
-        # No file object, which would cost a shuffling loader more than its reads do.
+        # This uses no file object, which would cost a shuffling loader more than its reads do.
         with _named(path):
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 while buffer and (count := os.preadv(descriptor, [buffer], offset)):
                     buffer, offset = buffer[count:], offset + count
-                # Checked after the read, so that a write during it is noticed too.
+                # The version is checked after the read, so that a write during the read is noticed too.
                 if buffer or (version is not None and version != _version(os.fstat(descriptor))):
                     raise ChangedError(f"{printable(path)} has changed or was cut short.")
             finally:
@@ -91,7 +91,7 @@ class LocalStore:
         return _Draft(self.locate(key))
 
     def abort_uploads(self, key: str) -> None:
-        """Nothing to do: unfinished files show in a listing, and are deleted like any other."""
+        """Do nothing, since unfinished files show in a listing and are deleted like any other."""
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -108,7 +108,7 @@ class LocalStore:
 
 
 class _Draft:
-    """A file under a name of its own, which takes its real name only when it is whole."""
+    """A file that is written under a temporary name, and takes its real name only when it is whole."""
 
     def __init__(self, path: str) -> None:
         self._path, self._draft = path, f"{path}.{secrets.token_hex(8)}.tmp"
@@ -174,10 +174,11 @@ class _Draft:
 
 
 def _write_directly(descriptor: int, offset: int, pages: memoryview) -> int:
-    """Past the page cache, whose copy costs more CPU than making the states does. Returns the bytes written.
+    """Write past the page cache, and return the number of bytes written.
 
-    None are if the file system or the buffer's alignment does not allow it. The caller writes the rest in the
-    usual way, and so meets any real fault again.
+    Copying into the cache costs more CPU than making the states does. Nothing is written if the file system
+    or the buffer's alignment does not allow it. The caller writes the rest in the usual way, and so meets any
+    real fault again.
     """
     flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
     try:

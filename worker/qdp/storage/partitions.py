@@ -16,7 +16,8 @@ from qdp.spec.input import Input
 TextKind = Literal["int", "float", "date", "bool", "text"]
 Partition = Mapping[str, str | None]
 
-#: In order of preference, the kinds that lose nothing of a text. `007` and a 20-digit id fit none, and stay text.
+#: For each kind, in order of preference, the texts that it can hold without loss. `007` and a 20-digit id fit
+#: no kind, and stay text.
 KIND_PATTERNS: dict[TextKind, str] = {
     "int": r"0|-?[1-9][0-9]{0,17}",
     "float": r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|[0-9](\.[0-9]+)?[eE][-+]([0-2]?[0-9]{1,2}|30[0-7]))",
@@ -33,7 +34,7 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def partition_of(path: str) -> dict[str, str | None]:
-    """None is the null partition."""
+    """The partition keys in a file's path, with their values. Hive's null partition has the value None."""
     pairs = (part.split("=", 1) for part in path.split("/")[:-1] if "=" in part[1:])
     return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}
 
@@ -61,7 +62,10 @@ def _kind_of(texts: set[str]) -> TextKind:
 def select(
     wanted: Input, partitions: Sequence[Partition], kinds: Mapping[str, TextKind]
 ) -> tuple[list[bool], list[str]]:
-    """Whether each partition may hold rows that pass, and warnings. A key that it lacks is left for its rows."""
+    """For each partition, whether it may hold rows that pass the filters; and any warnings for the user.
+
+    If a partition lacks a filter's key, that filter is left to be applied to the file's rows.
+    """
     passed, warnings = [True] * len(partitions), []
     for filter in (filter for filter in wanted.filters if filter.column in kinds):
         key = filter.column

@@ -53,7 +53,7 @@ class S3Store:
 
     @property
     def _client(self) -> "S3Client":
-        """Made anew in another process, which has its own connections and credentials."""
+        """The S3 client. A new one is made in another process, which has its own connections and credentials."""
         if not self._held or self._held[0] != os.getpid():
             self._held = os.getpid(), self._connect()
         return self._held[1]
@@ -154,7 +154,10 @@ class S3Store:
 
     @contextlib.contextmanager
     def _finding(self, key: str) -> Iterator[None]:
-        """AWS answers 403 for a missing key, unless the caller may list it. A listing tells the two apart."""
+        """As `_named`, but a denial becomes a MissingError if a listing shows that the key does not exist.
+
+        AWS answers 403 for a missing key, unless the caller may list it.
+        """
         try:
             with self._named(key):
                 yield
@@ -280,7 +283,10 @@ def _status(error: exceptions.ClientError) -> int:
 
 
 def _is_tls_mismatch(error: object) -> bool:
-    """botocore and urllib3 each wrap the error below them, and call any trouble under TLS an SSLError."""
+    """Whether the error means that the two sides cannot agree on TLS, so that a retry would not help.
+
+    botocore and urllib3 each wrap the error below them, and call any trouble under TLS an SSLError.
+    """
     if isinstance(error, exceptions.SSLError):
         return _is_tls_mismatch(error.kwargs.get("error"))
     if isinstance(error, urllib3.exceptions.SSLError):

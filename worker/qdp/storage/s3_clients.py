@@ -40,7 +40,7 @@ def shared_client(endpoint: str | None, region: str | None) -> "S3Client":
 
 @functools.cache
 def input_client(endpoint: str | None, region: str | None, anonymous: bool) -> "S3Client":
-    """For an input that has a store of its own, and so must not follow AWS_ENDPOINT_URL."""
+    """The client for an input that has a store of its own, and so must not follow AWS_ENDPOINT_URL."""
     given = {name.lower(): os.environ.get(INPUT_PREFIX + name) or None for name in KEY_VARIABLES}
     given["profile_name"] = os.environ.get(f"{INPUT_PREFIX}AWS_PROFILE") or None
     if bool(given["aws_access_key_id"]) != bool(given["aws_secret_access_key"]):
@@ -48,7 +48,8 @@ def input_client(endpoint: str | None, region: str | None, anonymous: bool) -> "
             f"Set both {INPUT_PREFIX}{KEY_VARIABLES[0]} and {INPUT_PREFIX}{KEY_VARIABLES[1]}, or neither."
         )
     signing = {"signature_version": UNSIGNED} if anonymous else {}
-    # Unset, the input's store is held to the same authorities as the output's. Empty, to the public ones.
+    # If the variable is unset, the input trusts the same authorities as the output. If it is empty, the input
+    # trusts the public ones.
     bundle = os.environ.get(INPUT_PREFIX + CA_VARIABLE)
     verify = None if bundle is None else bundle or True
     return _client(given, endpoint, region, verify, ignore_configured_endpoint_urls=True, **signing)
@@ -88,7 +89,10 @@ def guarded_client(
     authority: str | None = None,
     use_proxy: bool = False,
 ) -> "S3Client":
-    """A client that only reads, only with `keys` or else unsigned, and only through `qdp.storage.guarded`."""
+    """A client that only reads, and only through `qdp.storage.guarded`.
+
+    It signs its requests with `keys`, or leaves them unsigned if there are none.
+    """
 
     def send(request: Any, **_: object) -> AWSResponse:
         proxies = get_environ_proxies(request.url) if use_proxy else {}

@@ -7,7 +7,10 @@ PART_BYTES = 16 << 20
 
 
 class EqualParts:
-    """Cuts pieces of any size, which come in any order, into parts. Only a part that spans pieces is copied."""
+    """Cuts pieces of any size, which come in any order, into equal parts.
+
+    Only a part that spans several pieces is copied.
+    """
 
     def __init__(self, send: Callable[[int, memoryview], None]) -> None:
         """`send` is given each part's number, from 1, and its bytes."""
@@ -31,7 +34,7 @@ class EqualParts:
                 self._open[index] = buffer, filled + len(piece)
 
     def finish(self) -> None:
-        """Once every piece has come, only the last part can be short."""
+        """Send the short last part, if there is one. Call this once every piece has been added."""
         while self._open:
             index, (buffer, filled) = self._open.popitem()
             self._send(index + 1, memoryview(buffer)[:filled])

@@ -1,4 +1,4 @@
-"""Telling the formats apart. Each is a `Table` in a module of its own, which loads on first use."""
+"""Telling the input formats apart. Each format is a `Table` in its own module, which loads on first use."""
 
 import importlib
 import re
@@ -12,7 +12,8 @@ from qdp.storage.base import Entry, PinnedFile, Store
 from qdp.storage.listing import named_format
 
 _GZIP = b"\x1f\x8b"
-#: A pattern for the first bytes, what they mean, and the formats that start so.
+#: Each entry has a pattern for a file's first bytes, the words for such a file in an error, and the formats
+#: that start with those bytes.
 _SIGNATURES: tuple[tuple[bytes, str, list[str]], ...] = (
     (b"PAR1", "Parquet", ["parquet"]),
     (b"ARROW1|\xff{4}", "an Arrow file or stream", ["arrow"]),
@@ -26,7 +27,8 @@ _SIGNATURES: tuple[tuple[bytes, str, list[str]], ...] = (
     (b"(?i)<!doctype|<html", "a web page", []),
     (b"<\\?xml", "XML", []),
 )
-#: These start with no fixed bytes. HDF5's may come after a block of the user's, and old Arrow streams have none.
+#: These formats need not start with fixed bytes. HDF5's signature may come after a block of the user's data,
+#: and old Arrow streams have no signature.
 _UNSIGNED = ("csv", "jsonl", "safetensors", "tensorproto", "hdf5", "arrow")
 
 
@@ -39,7 +41,7 @@ def open_table(store: Store, entry: Entry, wanted: Input, format: str | None = N
 
 
 def _detect(file: PinnedFile, store: Store) -> str:
-    """By the file's name and its first bytes, which must agree."""
+    """The file's format, judged by its name and its first bytes, which must agree."""
     start, key, place = bytes(file.read_at(0, 32)), file.entry.key, file.place
     named, zipped = named_format(key), key.lower().endswith(".gz")
     if not start:
@@ -55,7 +57,7 @@ def _detect(file: PinnedFile, store: Store) -> str:
     if zipped or (not meaning and named in (None, *_UNSIGNED)):
         start = start if named else bytes(streams.text_stream(file).read_at(0, 4096))
         conversions.check_bytes(place, start)
-        # JSON's first character, behind any byte-order mark and in any encoding.
+        # Look for JSON's first character, behind any byte-order mark and in any encoding.
         text = "jsonl" if re.match(rb"[\0\s\xbb\xbf\xef\xfe\xff]*[\[{]", start) else "csv"
         return named or ("safetensors" if start[5:9] == b"\0\0\0{" else text)
     if named in formats or (not named and len(formats) == 1):

@@ -1,4 +1,4 @@
-"""What the formats of plain arrays share. Each array is a column: its first axis is the rows."""
+"""The base of the formats that hold plain arrays. Each array is a column, and its first axis is the rows."""
 
 import abc
 import math
@@ -14,9 +14,9 @@ from qdp.inputs.base import BATCH_BYTES, MAX_WIDTH, Columns, Extent, Reader, Tab
 from qdp.inputs.formats.streams import Stream
 
 MAX_ARRAYS, MAX_RANK = 10_000, 32
-#: An array whose rows cannot be read apart, being interleaved and compressed, is held in memory up to this size.
+#: Rows that are chunked, or interleaved and compressed, must be read together. They may take this much memory.
 MAX_HELD_BYTES = 1 << 30
-#: NumPy has no such type. Its bits are the upper half of a float32's.
+#: NumPy has no bfloat16, so it is read as a marked uint16. Its bits are the upper half of a float32's.
 BFLOAT16 = np.dtype("<u2", metadata={"bfloat16": True})
 
 Rows = Callable[[int, int], NDArray[Any]]
@@ -25,7 +25,8 @@ Rows = Callable[[int, int], NDArray[Any]]
 class Array(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    #: How many rows are stored together, and so are best read together. 0 if it cannot seek.
+    #: How many rows are stored together, and so are best read together. It is 0 if the array can only be read
+    #: from its start.
     step: int
     open: Callable[[], Rows]
 
@@ -37,11 +38,17 @@ def strided(
     shape: tuple[int, ...],
     strides: tuple[int, ...] = (),
 ) -> Array:
-    """Items in a stream, from `offset`. `strides` count items, and by default are those of C order."""
+    """An array whose items lie in a stream, starting at byte `offset`.
+
+    `strides` are counted in items, and by default are those of C order.
+    """
     strides, size = strides or tuple(math.prod(shape[n + 1 :]) for n in range(len(shape))), dtype.itemsize
 
     def gather(stream: Stream, item: int, shape: tuple[int, ...]) -> NDArray[Any]:
-        """In one read where little of it is wasted, and else split along the axis with the longest stride."""
+        """Read the block of `shape` that starts at `item`.
+
+        One read is used if little of it is wasted. Otherwise the block is halved along its longest stride.
+        """
         length = span(shape, strides) * size
         if length <= max(2 * math.prod(shape) * size, 1 << 14):
             if len(data := stream.read_at(offset + item * size, length)) < length:
@@ -64,12 +71,12 @@ def strided(
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """Items from the first to the last."""
+    """The number of items from an array's first item to its last, including both and any gaps."""
     return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
 
 
 class ArraysTable(Table):
-    """The one array of a file that names none is the column ""."""
+    """A file of arrays as a table. If the file has one array with no name, its column is called ""."""
 
     is_one_table = False
 

@@ -18,7 +18,7 @@ from qdp.spec.comparison import number
 from qdp.storage.partitions import KIND_PATTERNS, TextKind
 
 MAX_COLUMNS = 100_000
-#: A row of totals is looked for in this many columns of numbers, the last ones.
+#: A row of totals is looked for in the last few columns of numbers. This is how many.
 _SUMMED_COLUMNS = 3
 
 
@@ -46,7 +46,7 @@ class CsvTable(LinesTable):
         numeric, features, keep = self._set_schema(), {*self.wanted.features}, self.wanted.keep
         self._summed = np.flatnonzero(numeric)[-_SUMMED_COLUMNS:].tolist()
         self._sums = np.zeros(len(self._summed))
-        # Where the choice of features is ours, a column that starts with no numbers is watched to its end.
+        # If we choose the features, a column whose first rows are not numbers is checked to the end of the file.
         is_ours = not features or not features <= {*self._names}
         self._doubted = [n for n, is_numeric in enumerate(numeric) if is_ours and not is_numeric]
         self._kept = [n for n, name in enumerate(self._names) if keep and is_among(name, keep)]
@@ -91,7 +91,7 @@ class CsvTable(LinesTable):
         table = {name: found.slice(starts[name], count) for name in columns.others}
         if not columns.features or not count:
             return pa.table(table), faults
-        # All columns at once, which costs the same for a wide file as for a long one.
+        # All the columns are converted at once, which costs the same for a wide file as for a long one.
         joined = found[: len(columns.features) * count]
         if keys := columns.constants.keys() & columns.features:
             texts = {key: columns.constants[key].cast(pa.string()).as_py() or "" for key in keys}

@@ -16,7 +16,7 @@ from qdp.inputs.text import NULLS
 from qdp.spec.input import Input
 
 SAMPLE_ROWS = 200
-#: Where all else is equal, the earlier wins.
+#: If two delimiters fit a file equally well, the earlier one wins.
 DELIMITERS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 _DECIMAL = {mark: re.compile(rf"[-+\u2212]?[0-9]*[{mark}][0-9]+([eE][-+]?[0-9]+)?") for mark in ".,"}
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -27,15 +27,18 @@ class Dialect(NamedTuple):
     #: Whether a space follows every delimiter, and so is part of it.
     is_spaced: bool
     decimal: str
-    #: Characters before the first row of data.
+    #: The number of characters before the first row of data.
     start: int
     names: list[str]
-    #: For each column, what its first cells hold. See `text.votes`.
+    #: For each column, how many of its first cells are numbers and how many are text. See `text.votes`.
     votes: NDArray[Any]
 
 
 def sniff(text: str, wanted: Input, by_name: str, remarks: list[str]) -> Dialect:
-    """`text` ends with a whole line. The file's name suggests `by_name`. What is assumed is added to `remarks`."""
+    """Work out the dialect from `text`, which is the start of the file and ends with a whole line.
+
+    `by_name` is the delimiter that the file's name suggests. Each assumption is added to `remarks`.
+    """
     given, start = wanted.csv, 0
     present = [d for d in DELIMITERS.values() if d in text or d == by_name or (d == " " and "\t" in text)]
     choices = [DELIMITERS[given.delimiter]] if given.delimiter else present
@@ -69,7 +72,7 @@ def sniff(text: str, wanted: Input, by_name: str, remarks: list[str]) -> Dialect
 
 
 def _records(text: str, start: int, delimiter: str, quotes: bool) -> Iterator[tuple[int, Row]]:
-    """Each row that is not blank, and where in the text it starts."""
+    """Yield each row that is not blank, after the offset in `text` at which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     (lines := io.StringIO(text.replace("\t", " ") if delimiter == " " else text, newline="")).seek(start)
     quote = '"' if quotes else None
@@ -81,7 +84,7 @@ def _records(text: str, start: int, delimiter: str, quotes: bool) -> Iterator[tu
 
 
 def _merit(samples: dict[str, list[Row]], delimiter: str) -> float:
-    """A delimiter should divide rows evenly, and into numbers."""
+    """A score from 0 to 1 for a delimiter. A good one divides the rows evenly, and into numbers."""
     if (width := usual_width(rows := samples[delimiter])) < 2:
         return 0
     even = [row for row in rows if len(row) == width]

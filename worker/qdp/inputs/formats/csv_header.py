@@ -21,7 +21,10 @@ Row = list[str]
 def find_header(
     rows: list[Row], text: str, offsets: list[int], mark: str, wanted: Input
 ) -> tuple[int, Row | None]:
-    """The number of the first row of data, and the header. `offsets` are where the search starts, then each row's."""
+    """The number of the first row of data, and the header's cells, or None if there is no header.
+
+    `offsets` are positions in `text`: first where the search starts, and then where each row starts.
+    """
     given, width, (start, *starts) = wanted.csv, usual_width(rows), offsets
     # A header may end in delimiters that the rows below it lack, and numpy.savetxt starts one with `# `.
     rows = [row[:width] if all(row[1:width]) and not any(row[width:]) else row for row in rows]
@@ -73,7 +76,10 @@ def _is_text(cell: str) -> bool:
 
 
 def usual_width(rows: list[Row]) -> int:
-    """Of the rows that hold a number, so that a long title does not outvote a short table."""
+    """The most common number of fields in a row.
+
+    Only rows that hold a number count, if there are any, so that a long title does not outvote a short table.
+    """
     counts = Counter(len(row) for row in [row for row in rows if any(map(is_number, row[:200]))] or rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
@@ -84,12 +90,16 @@ def votes_of(rows: list[Row], width: int) -> NDArray[Any]:
 
 
 def are_numeric(votes: NDArray[Any]) -> list[bool]:
-    """By a majority, so that one typing mistake does not drop a column. Nor does any number of marks such as `?`."""
+    """Whether each column holds numbers.
+
+    The majority of its cells decides, so that one typing mistake does not drop a column. Text with no letter
+    or digit, such as `?`, never drops a column that has no other text.
+    """
     return list(map(bool, votes[0] >= np.maximum(1, votes[1] * (votes[2] > 0))))
 
 
 def _title_rows(rows: list[Row], width: int) -> int:
-    """Lines of text above the table. A spreadsheet pads them to its width."""
+    """The number of rows of text above the table. A spreadsheet pads such rows to the table's width."""
     for n, (row, below, after) in enumerate(zip(rows, rows[1:], [*rows[2:], []], strict=False)):
         above_names = all(map(_is_text, below[1:]))
         is_padded = not any(row[1:]) and ((above_names and width > 1) or (width > 2 and not any(below[1:])))
@@ -100,7 +110,7 @@ def _title_rows(rows: list[Row], width: int) -> int:
 
 
 def _is_header(rows: list[Row], width: int, alone_in_quotes: bool, wanted: Input) -> bool | None:
-    """None if the first row could be names as well as values."""
+    """Whether the first row is a header, or None if it could be names as well as values."""
     cells, numeric = [cell.strip() for cell in rows[0]], are_numeric(votes_of(below := rows[1:], width))
     if any(map(_is_text, {*wanted.features, *wanted.keep} & {*cells})):
         return True

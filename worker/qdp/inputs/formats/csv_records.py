@@ -1,4 +1,4 @@
-"""CSV text of a known dialect as columns of cells, by way of Arrow's parser."""
+"""Splitting CSV text of a known dialect into columns of cells, with Arrow's parser."""
 
 import re
 
@@ -21,21 +21,24 @@ class Records:
         self._numbers = list(map(str, range(len(dialect.names))))  # Names may come twice.
         edge = rb"%b%b\r\n" % (mark, rb" \t" * (dialect.is_spaced or dialect.delimiter == " "))
         # A quote opens a field only at its start, as in Arrow's parser.
-        # One that spans lines must also close at the field's end, or a stray quote would swallow rows.
+        # A quoted field that spans lines must close at the field's end, or a stray quote would swallow rows.
         quoted = rb'(?<![^%b])(?:"(?:[^"\r\n]++|"")*+"|"(?:[^"]++|"")*+" *(?![^%b]))' % (edge, edge)
         field = rb'[^"\r\n]++|%b|(?<=[^%b])"' % (quoted, edge)
         self._records = re.compile(rb"(?:(?:%b)*+[\r\n])*+" % field)
         self._quoted = re.compile(rb'((?=")(?!""[^"])%b)' % quoted)
         self._spaces = re.compile(rb"(?<=%b) +" % mark)
-        # One for each line end, as a pattern that starts with a plain byte is found ten times as fast.
+        # Each line end has its own pattern, since one that starts with a plain byte is found ten times as fast.
         self._blanks = [re.compile(rb'%b[%b \t"]++(?=[\r\n])' % (end, mark)) for end in (b"\n", b"\r")]
 
     def whole(self, text: bytes) -> int:
-        """How many bytes at the start of `text` are whole records, if it has quotes."""
+        """How many bytes at the start of `text` are whole records, given that a quoted field may span lines."""
         return found.end() if (found := self._records.match(text)) else 0
 
     def parse(self, text: bytes, positions: list[int]) -> tuple[pa.Array, int, BadRows]:
-        """The columns at `positions` end to end, their rows, and the rows of the wrong width, which are left empty."""
+        """The cells of the columns at `positions`, the number of rows, and the rows of the wrong width.
+
+        The columns lie end to end in one array. The cells of a row of the wrong width are left empty.
+        """
         text, width, bad = self._tidied(b"\n%b\n" % text), len(self._numbers), BadRows()
 
         def note(row: csv.InvalidRow) -> str:
@@ -65,7 +68,7 @@ class Records:
         return cells, count, bad
 
     def _tidied(self, text: bytes) -> bytes:
-        """Without what Arrow's parser has no setting for: padded separators, and rows of empty cells."""
+        """Remove what Arrow's parser has no setting for: the padding of separators, and rows of empty cells."""
         delimiter, is_spaced = self._dialect.delimiter, self._dialect.is_spaced
         blanks = self._blanks[: 1 + (b"\r" in text)]
         if delimiter != " " and not is_spaced and not any(blank.search(text) for blank in blanks):

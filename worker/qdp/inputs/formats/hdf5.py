@@ -18,7 +18,10 @@ _OPEN: weakref.WeakSet[Any] = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    """HDF5 would close them after Python has ended, by calling our file objects, and crash the process."""
+    """Close the open files at exit.
+
+    Otherwise HDF5 would close them after Python has ended, by calling our file objects, and crash the process.
+    """
     for dataset in list(_OPEN):
         with contextlib.suppress(Exception):
             dataset.file.close()

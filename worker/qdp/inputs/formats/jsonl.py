@@ -20,7 +20,8 @@ from qdp.inputs.formats.lines import MAX_ROW_BYTES, LinesTable
 
 MAX_KEYS, _MOST_INNER_KEYS, _SAMPLE_ROWS = 100_000, 1000, 200
 _KEY = re.compile(rb'"([^"]*+)"\s*+:')
-#: For when only the types of values are wanted. Most of parsing is the conversion of fractions.
+#: A parser for when only the types of values are wanted. It skips converting fractions, which is most of the
+#: cost of parsing.
 _OUTLINE = json.JSONDecoder(parse_float=lambda _: 0.5).decode
 
 
@@ -29,7 +30,7 @@ class JsonlTable(LinesTable):
         head, is_all = self.head(MAX_ROW_BYTES, 3)
         lines = _lines(head)[:_SAMPLE_ROWS]
         self._is_empty, rows = is_all and not lines, [_row(line) for line in lines if line != b"null"]
-        # A whole table on one line, a document over many lines, or no JSON at all.
+        # Refuse a whole table on one line, a document over many lines, or a file with no JSON at all.
         items = {type(item) for row in rows[:1] if row and type(row.get("")) is list for item in row[""]}
         is_document = lines[:1] in ([b"["], [b"{"]) and not any(rows[:3])
         is_table = dict in items or (
@@ -42,7 +43,7 @@ class JsonlTable(LinesTable):
         self._sampled = dict(self._types)
 
     def _learn(self, rows: Iterable[dict[str, Any] | None]) -> None:
-        """Take note of new keys, and of the first values of those that have had only nulls."""
+        """Record the types of new keys, and of keys that have had only nulls until these rows."""
         values, known = dict[str, list[Any]](), self._known()
         for row in filter(None, rows):
             for name in (name for name in row if name not in known):
@@ -89,7 +90,10 @@ class JsonlTable(LinesTable):
         return pa.table(parsed), faults
 
     def column_types(self, extents: Sequence[Extent], columns: Columns) -> pa.Schema:
-        """A kept or filtered key whose values fit no one type, such as 1 and "n/a" or a 20-digit id, is text."""
+        """Find the types of the kept and filtered keys over the whole file, and of features that appear late.
+
+        A kept or filtered key becomes text if no one type fits its values, such as 1 and "n/a", or a 20-digit id.
+        """
         types = {name: self._types[name] for name in columns.others}
         stream, keys = self.stream(), set[bytes]()
         for extent in extents if types else ():
@@ -107,7 +111,11 @@ class JsonlTable(LinesTable):
 
 
 def _parse_quickly(text: bytes, rows: int, types: dict[str, Any], exact: Iterable[str]) -> pa.Table | None:
-    """None unless every line is an object with values of these types, and no number in `exact` may be rounded."""
+    """Parse `text` with Arrow, or return None if Python's parser is needed.
+
+    Arrow will do if every line is an object with values of these `types`, and no number in the `exact`
+    columns may have been rounded.
+    """
     reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
     parsing = pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="ignore")
     if not re.match(rb"\s*{", text):

@@ -1,4 +1,4 @@
-"""What the formats of text share. An extent is a run of whole records, between two offsets in the text."""
+"""The base of the text formats. An extent is a run of whole records, between two offsets in the text."""
 
 import abc
 import codecs
@@ -25,10 +25,10 @@ class LinesTable(Table):
     _is_empty: bool
     #: The offset of the first row of data, in the text as UTF-8.
     start = 0
-    #: An extent is at least this many bytes, if that is more than usual.
+    #: The size of an extent in bytes, for a file that needs larger extents than EXTENT_BYTES.
     least_extent = 0
     given_encoding: str | None = None
-    #: What to do about text in another encoding than it is taken for.
+    #: The advice for a user whose text may be read in the wrong encoding.
     encoding_advice = "save it as UTF-8"
 
     def whole(self, text: bytes) -> int:
@@ -37,7 +37,7 @@ class LinesTable(Table):
 
     @abc.abstractmethod
     def scan(self, text: bytes, origin: int) -> int:
-        """Count the rows, which start at the row `origin`, and note what they show about the file."""
+        """Count the rows in `text`, the first of which is row `origin`, and note what they show about the file."""
 
     @abc.abstractmethod
     def parse(self, text: bytes, count: int, columns: Columns) -> tuple[pa.Table, BadRows]: ...
@@ -68,7 +68,11 @@ class LinesTable(Table):
         return stream
 
     def head(self, most: int, lines: int) -> tuple[bytes, bool]:
-        """At least 64 KiB, and `lines` lines that are not blank unless they are long; and whether that is all."""
+        """The start of the text, and whether that is the whole text.
+
+        It has about 64 KiB or more, and `lines` lines that are not blank, or fewer if the lines are long. No
+        more than `most` bytes are read.
+        """
         stream, size = self.stream(), 1 << 16
         self.start = 3 * (bytes(stream.read_at(0, 3)) == codecs.BOM_UTF8)
         while True:

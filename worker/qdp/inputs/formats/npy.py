@@ -12,7 +12,7 @@ from qdp.errors import InputError
 from qdp.inputs.formats.arrays import Array, ArraysTable, strided
 from qdp.inputs.formats.streams import Stream
 
-#: NumPy's own limit.
+#: This is the limit that NumPy itself puts on a header.
 MAX_HEADER_BYTES = 10_000
 
 

@@ -37,7 +37,7 @@ class ParquetTable(Table):
             (self._paths.index([f.column]), Condition(f, kind))
             for f in self.wanted.filters
             if [f.column] in self._paths and f.column in columns.others
-            # The statistics of text are in the order of the alphabet.
+            # The statistics of text are in alphabetical order, so they only help a filter that compares text.
             if value_type(kind := self.schema.field(f.column).type) not in TEXT
             or comparison_for(f, (), None) == "text"
         ]

@@ -1,4 +1,4 @@
-"""Bytes by position: of a stored file, or of what it unpacks to."""
+"""Reading bytes by position, from a stored file or from what that file unpacks to."""
 
 import codecs
 import gzip
@@ -17,10 +17,13 @@ SMALL_FILE_BYTES = 256 << 10
 
 
 class Unpacked:
-    """Reading costs all that lies between the last read and this one, or all before it if that is behind."""
+    """The unpacked bytes of a compressed or re-encoded file.
+
+    Reading forwards unpacks everything since the last read. Reading backwards starts again from the beginning.
+    """
 
     def __init__(self, open: Callable[[], Any], packed: PinnedFile) -> None:
-        """`open` gives a file whose `read` may return any number of bytes, and none at its end."""
+        """`open` returns a file whose `read` may give any number of bytes, and gives none at the file's end."""
         self._open, self._packed, self._offset, self._held = open, packed, 0, bytearray()
         self._file: Any = None
 
@@ -28,7 +31,7 @@ class Unpacked:
         return False
 
     def read_at(self, offset: int, size: int) -> memoryview:
-        """Fewer bytes than `size` only at the end."""
+        """Read `size` bytes from `offset`. Fewer are returned only at the end of the stream."""
         if not self._file or offset < self._offset:
             self._file, self._offset, self._held = self._open(), 0, bytearray()
         while True:
@@ -62,7 +65,7 @@ def check_expansion(unpacked: int, packed: PinnedFile) -> None:
 
 
 def text_stream(file: PinnedFile, encoding: str = "utf-8") -> Stream:
-    """Unzipped, and turned from the `encoding` into UTF-8."""
+    """The file's text as a stream of UTF-8, unzipped and converted from `encoding` where needed."""
     is_zipped, is_utf8 = file.entry.key.lower().endswith(".gz"), encoding in ("utf-8", "utf-8-sig")
 
     def open() -> Any:

@@ -12,7 +12,8 @@ _DTYPE, _SHAPE, _CONTENT, _DIMENSION, _UNKNOWN_RANK, _SIZE = 1, 2, 4, 2, 3, 1
 _CODES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 8: "c8", 9: "i8", 10: "b1", 17: "u2"}
 _CODES |= {18: "c16", 19: "f2", 22: "u4", 23: "u8"}
 _DTYPES = {number: np.dtype(f"<{code}") for number, code in _CODES.items()} | {14: BFLOAT16}
-#: For the types whose own field holds plain little-endian values, such as `double_val`: that field.
+#: The number of a type's own field, such as `double_val`, for the types where that field holds plain
+#: little-endian values.
 _VALUE_FIELDS = {1: 5, 2: 6, 8: 9, 18: 12}
 _MOST_FIELDS = 100
 
@@ -44,7 +45,11 @@ class TensorprotoTable(ArraysTable):
 
 
 def _fields(file: IO[bytes], position: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """Each field of a message: its number, then an integer and 0, or the length of its bytes and their start."""
+    """Yield (number, value, start) for each field of the message between `position` and `end`.
+
+    For a varint, `value` is the integer and `start` is 0. For any other field, they are the length and the
+    offset of its bytes.
+    """
     for _ in range(_MOST_FIELDS):
         if position >= end:
             return

@@ -88,7 +88,7 @@ class TorchTable(ArraysTable):
 
 
 def _outline(data: bytes) -> Any:
-    """Plain values and containers, with a _Tensor where each tensor would be."""
+    """The plain values and containers that a pickle describes, with a `_Tensor` in place of each tensor."""
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
@@ -145,7 +145,10 @@ def _stand_in(function: _Name, arguments: Any) -> Any:
 
 
 def _tensors(root: Any) -> Iterator[tuple[str, _Tensor]]:
-    """Each by its path, as in `train/x` or `0`. A container may hold itself, so none is entered twice."""
+    """Yield each tensor with its path, such as `train/x` or `0`.
+
+    A container may hold itself, so no container is entered twice.
+    """
     waiting, seen, count = [("", root)], set[int](), 0
     while waiting and count <= MAX_ARRAYS:
         path, value = waiting.pop()
