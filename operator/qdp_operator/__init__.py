@@ -1,1 +1,1 @@
-"""The Kubernetes operator: a QdpEncodeJob in, a RayJob out, and status from the committed manifest."""
+"""The Kubernetes operator. It runs encode and kernel jobs as RayJobs, and keeps each job's status."""

@@ -36,7 +36,10 @@ class EndlessBackoffs:
 
 
 class AccessWarnings(logging.Filter):
-    """Warns about each namespace every few minutes. As a filter, it stands in for Kopf's errors."""
+    """Warns every few minutes about each namespace in which the operator has no rights.
+
+    As a filter on Kopf's logger, it replaces Kopf's errors about refused requests with those warnings.
+    """
 
     def __init__(self) -> None:
         super().__init__()

@@ -15,9 +15,13 @@ SHARED_OUTPUT = "SharedOutput"
 
 
 def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble | None:
-    """Returns why the RayJob could not be created, if it could not. A 409 means that `job` is out of date."""
+    """Write the status, and delete and create children. Returns why a child was refused, if one was.
+
+    A KubeError with the status 409 means that `job` is out of date.
+    """
     status, ref = decision.status, world.job
-    # Also when nothing in it changes: its precondition stops an action that rests on an old version of the job.
+    # An unchanged status is also written before an action. The write fails if the job has changed since it
+    # was read, which stops an action that rests on an old version.
     if status != world.status or decision.create or decision.delete:
         kube.replace_status(job, status.model_dump(mode="json", exclude_none=True))
     if _news(status) != _news(world.status):
@@ -38,7 +42,10 @@ def apply(decision: Decision, world: World, job: Object, kube: Kube) -> Trouble 
 
 
 def _create(kube: Kube, plural: str, child: Object, owner: str) -> Trouble | None:
-    """A child is never applied again, since Kueue edits it."""
+    """Create a child unless it exists, and return why it was refused, if it was.
+
+    An existing child is never updated, since Kueue edits it.
+    """
     kind, namespace, name = child["kind"], child["metadata"]["namespace"], child["metadata"]["name"]
     try:
         kube.create(plural, child)
@@ -57,7 +64,10 @@ def _create(kube: Kube, plural: str, child: Object, owner: str) -> Trouble | Non
 
 
 def _news(status: Status) -> tuple[object, ...]:
-    """A tick that finds nothing to do is no news."""
+    """Return the parts of a status whose change is announced.
+
+    A scheduled run that finds nothing to do changes none of them.
+    """
     return status.reason, status.attempt, status.run_request, status.manifest and status.manifest.digest
 
 

@@ -48,7 +48,7 @@ _COLUMNS = {
 
 def definition(kind: Kind) -> Schema:
     status = _schema_of(Status)
-    # Without it, Flux would take a job that the operator has not yet seen for a healthy one.
+    # Without this default, Flux would take a job that the operator has not yet seen for a healthy one.
     status["default"] = {"observedGeneration": -1}
     status["properties"]["conditions"] |= {
         "x-kubernetes-list-type": "map",
@@ -105,7 +105,11 @@ def _schema_of(model: type[BaseModel]) -> Schema:
 
 
 def _structural(schema: Schema, definitions: dict[str, Schema]) -> Schema:
-    """With no references or nulls, which Kubernetes refuses, and no defaults, which would be written into jobs."""
+    """Convert a JSON schema from pydantic into the structural schema of a CRD.
+
+    References and nulls are removed because Kubernetes refuses them, and defaults because they would be
+    written into jobs.
+    """
     schema = dict(schema)
     if choices := schema.pop("anyOf", None):
         [only] = (choice for choice in choices if choice.get("type") != "null")

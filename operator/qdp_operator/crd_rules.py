@@ -1,4 +1,4 @@
-"""The job models' own validators in CEL, with what only a cluster asks for."""
+"""The CRDs' validation rules in CEL: the job models' own validators, and checks that only a cluster needs."""
 
 import json
 from typing import Any
@@ -106,7 +106,11 @@ def _has_slice(part: str) -> str:
 
 
 def _queue_rule(rule: str, message: str) -> Schema:
-    """A rule on the whole spec is checked again at each edit. A job older than the rule may keep what it had."""
+    """Make a rule for the worker groups of a job that has a queue.
+
+    A rule on the whole spec is checked again at each edit, so a job that is older than the rule may keep the
+    groups that it had.
+    """
     as_it_was = (
         "oldSelf.hasValue() && has(oldSelf.value().queueName) && has(oldSelf.value().workers)"
         " && oldSelf.value().workers.map(g, g.name) == self.workers.map(g, g.name)"
@@ -224,7 +228,10 @@ def _is_real() -> str:
 
 
 def _volume_rule(field: str, absent: str = "", *, writable: bool = False) -> Schema:
-    """`absent` is the test, ending in `||`, that excuses an optional field."""
+    """Make the rule that a local path lies under a volume.
+
+    `absent` is a CEL test, ending in `||`, that excuses an optional field which is not set.
+    """
     under = f"(self.{field} + '/').startsWith(v.mountPath + '/')"
     usable = " && !(has(v.readOnly) && v.readOnly)" if writable else ""
     return _rule(
@@ -306,7 +313,7 @@ def _run_rules() -> list[Schema]:
         _rule(
             "schedule", f"!has(self.schedule) || self.schedule.matches('{SCHEDULE_PATTERN}')", SCHEDULE_FORM
         ),
-        # The API server fails to evaluate this for a zone that it does not know, and says so.
+        # The API server fails to evaluate the next rule for a zone that it does not know, and says so.
         _rule(
             "timeZone",
             "!has(self.timeZone) || (self.timeZone != 'Local'"

@@ -21,7 +21,7 @@ WIND_DOWN = timedelta(seconds=120)
 
 
 def question(world: World) -> Question | None:
-    """What `decide` needs to know of the store, given the rest of the world."""
+    """Return what `decide` needs to know of the store, or None if it needs nothing."""
     world = runs.caught_up(world)
     status, spec = world.status, world.spec
     if isinstance(spec, str) or not (stage := _stage(world)):
@@ -66,9 +66,10 @@ def decide(world: World) -> Decision:
 
 
 def _undisturbed(before: Status, status: Status) -> Status:
-    """A tick or a request leaves a finished job so, until the store shows that there is something to do.
+    """Keep a finished job finished after a tick or a request, until the store shows that there is work.
 
-    The job then stays healthy through a run that finds nothing new, and keeps the RayJob that has its last log.
+    The job then stays healthy through a run that finds nothing new, and keeps the RayJob that has its last
+    log.
     """
     if status.reason == Reason.CHECKING:
         return before
@@ -96,14 +97,20 @@ def _stage(world: World) -> Literal["check", "watch", "finish"] | None:
 
 
 def _denial(world: World) -> str | None:
-    """The policy decides whether a RayJob may be created. One that exists is left to finish."""
+    """Return why the policy forbids creating the job's RayJob, if it does.
+
+    A RayJob that already exists is left to finish.
+    """
     if isinstance(world.spec, str) or world.current or world.status.ray_job_uid:
         return None
     return world.settings.policy.denial(world.job.namespace, world.spec, world.settings.image)
 
 
 def _awaits_earlier_spec(world: World) -> bool:
-    """Its pods may still commit something else, so the store is not judged until they have gone."""
+    """Whether an attempt from before an edit is still running.
+
+    Its pods may yet commit the earlier spec's output, so the store is not judged until they have gone.
+    """
     if world.status.trigger != "Edited" or world.status.has_attempted:
         return False
     return world.has_live_pods or not all(ray_job.ended for ray_job in world.ray_jobs)
@@ -174,7 +181,11 @@ def _open_attempt(world: World, spec: AnySpec, status: Status, store: StoreView)
 
 
 def _wait_without_pods(status: Status, awaited: Trouble) -> Status:
-    """An attempt that began too soon is given up at no cost, since its pods may hold what the producer needs."""
+    """Return the status of a job that waits with no pods.
+
+    An attempt that began too soon is given up and costs no retry, since its pods may hold resources that the
+    job which makes its input needs.
+    """
     return status.without_attempt().but(start_time=None).saying("Pending", *awaited)
 
 
@@ -190,7 +201,7 @@ def _draining(status: Status) -> Status:
 
 def _before_running(world: World, spec: AnySpec, status: Status) -> Status:
     ray_job = world.current
-    if ray_job and ray_job.ended:  # And its submitter is about to say how.
+    if ray_job and ray_job.ended:  # Its submitter is about to report how it ended.
         return status
     if awaited := awaited_input(world):
         return _wait_without_pods(status, awaited)
@@ -226,7 +237,7 @@ def _is_overdue(world: World) -> bool:
 
 
 def _keep_until(world: World) -> datetime | None:
-    """When the RayJob that a finished job names is to be deleted."""
+    """Return when a finished job's RayJob is to be deleted, or None if no time is set."""
     status = world.status
     if not status.completion_time or not world.current:
         return None

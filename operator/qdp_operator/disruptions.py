@@ -25,17 +25,23 @@ def disruption_of(pod: Mapping[str, Any]) -> Disruption | None:
 
 
 def is_lost_head(pod: Mapping[str, Any]) -> bool:
-    """A disruption may be called off, and a node may answer again, until the pod is being deleted or has ended."""
+    """Whether the pod is a Ray head that has been lost for good to a disruption.
+
+    Until the pod is being deleted or has ended, a disruption may be called off, and a node may answer again.
+    """
     metadata, phase = pod["metadata"], pod.get("status", {}).get("phase")
     is_going = "deletionTimestamp" in metadata or phase in ("Succeeded", "Failed")
     return is_going and metadata["labels"].get(names.ROLE_LABEL) == "head" and bool(disruption_of(pod))
 
 
 class Disruptions:
-    """What the watch has shown of them. The pods of a deleted node are gone before any listing can show why."""
+    """Remembers the disrupted pods that the watch has shown.
+
+    The pods of a deleted node are gone before any listing can show why.
+    """
 
     def __init__(self) -> None:
-        #: For each job, the latest lost head and the latest other pod.
+        #: For each job, the latest lost head (under True) and the latest other disrupted pod (under False).
         self._latest: dict[names.Key, dict[bool, Pod]] = {}
 
     def notice(self, job: names.Key, pod: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""What an edit of a spec has changed. The status keeps a digest of each part of the spec that it speaks of."""
+"""Telling what an edit has changed, by the digests that the status keeps of each part of the spec."""
 
 from qdp.document import digest_of
 from qdp.spec.job import JobSpec
@@ -6,7 +6,7 @@ from qdp.spec.job_file import AnySpec
 from qdp_operator.kinds import input_storage, location, places
 from qdp_operator.status import SpecDigests
 
-#: Only the operator acts on these, so an edit of them restarts nothing.
+#: Only the operator acts on these fields, so an edit of them restarts nothing.
 _UNSEEN_BY_PODS = (
     "suspend",
     "backoffLimit",

@@ -12,7 +12,8 @@ from qdp_operator.world import StoreView, World
 FINAL_EXITS = {2: Reason.INVALID_SPEC, 3: Reason.BAD_INPUT, 4: Reason.OUTPUT_CONFLICT}
 #: How long a submitter may take to report after KubeRay has seen its job end.
 REPORT_GRACE = timedelta(seconds=60)
-#: A disruption explains an ending that comes within this and the heartbeat's deadline, the slowest way to notice one.
+#: A disruption explains an attempt's end if that comes within this time plus the heartbeat's deadline. A
+#: missing heartbeat is the slowest way to notice a disruption.
 DISRUPTION_GRACE = timedelta(minutes=5)
 MAX_RETRY_SECONDS = 300
 
@@ -49,7 +50,11 @@ def ending_of(world: World) -> Ending | None:
 
 
 def _has_lost_its_head(world: World) -> bool:
-    """The submitter would take two minutes to say so. KubeRay replaces a head that is lost before the driver starts."""
+    """Whether the Ray head was lost after the submitter started.
+
+    The submitter would take two minutes to report the loss. A head that is lost before the driver starts does
+    not count, since KubeRay replaces it.
+    """
     starts = [pod.running_since for pod in world.submitters if pod.running_since]
     heads = (pod for pod in world.pods if pod.is_lost_head and pod.ray_job == world.status.ray_job)
     return bool(starts) and any(pod.disruption and pod.disruption.time >= min(starts) for pod in heads)
@@ -57,7 +62,8 @@ def _has_lost_its_head(world: World) -> bool:
 
 def silence(world: World, status: Status, store: StoreView) -> Ending | None:
     starts = [pod.running_since for pod in world.submitters if pod.running_since]
-    # A submitter that relays the heartbeat always has one to show. That of an earlier release never has.
+    # A submitter that relays the heartbeat always has one to show, and an earlier release's submitter never
+    # has. So with no readable store and no heartbeat, nothing is known of the driver.
     if not starts or not (store.readable or store.heartbeat):
         return None
     signs = [*starts, status.store_recovery_time, store.heartbeat.time if store.heartbeat else None]
@@ -67,7 +73,10 @@ def silence(world: World, status: Status, store: StoreView) -> Ending | None:
 
 
 def recent_disruption(world: World, status: Status) -> Disruption | None:
-    """The status keeps it, since the pod is soon gone."""
+    """Return the current attempt's latest disruption, if it is recent enough to explain the attempt's end.
+
+    The status keeps the disruption, since the pod is soon gone.
+    """
     seen = [status.disruption, *(pod.disruption for pod in world.pods if pod.ray_job == status.ray_job)]
     since = world.now - DISRUPTION_GRACE - timedelta(seconds=world.settings.heartbeat_seconds)
     return max((one for one in seen if one and one.time >= since), key=lambda one: one.time, default=None)

@@ -1,4 +1,8 @@
-"""Whether a driver would have anything to do. This follows the tasks' `change_to`, and is False where in doubt."""
+"""Whether a driver would have anything to do.
+
+This mirrors the tasks' `change_to`. Where there is doubt, the output does not count as current, so that a
+driver looks at it.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -25,9 +29,10 @@ from qdp_operator.world import Question, StoreView, settled_digest
 def compare(
     view: StoreView, spec: AnySpec, output: Committed | None, stores: JobStores, question: Question
 ) -> StoreView:
-    """Adds what the inputs show. `output` has the job's identity.
+    """Return `view` with what the job's inputs show. `output`, if there is one, has the job's identity.
 
-    An OutputError for a conflict, and an InputError for an input that a driver would need and not find.
+    Raises an OutputError for a conflict, and an InputError for an input that a driver would need and not
+    find.
     """
     if isinstance(spec, KernelJobSpec):
         return _compare_sides(view, spec, output, stores, question)
@@ -42,7 +47,7 @@ def _compare_sides(
         try:
             if can_read(spec, uri) and (open_store := stores.of_job()):
                 found[field] = Committed.find(open_store(uri))
-        except OutputError as error:  # It is no conflict of this job's output.
+        except OutputError as error:  # A damaged input is no conflict of this job's own output.
             raise InputError(f"{field}: {error}") from None
     sees_all = found.keys() == spec.inputs.keys()
     view = replace(
@@ -107,7 +112,7 @@ def _holds(output: Committed, listing: Listing, mode: str) -> bool:
     if mode != "append" and not output.manifest.input_lists:
         output.check_inputs(listing)
         return True
-    # Under create a new file is a conflict only if it has rows, which is for the driver to find out.
+    # In the mode create, a new file is a conflict only if it has rows, which is for the driver to find out.
     return mode != "replace" and not new_files(output, listing)
 
 
@@ -140,7 +145,10 @@ def _stands(
 
 
 def _circuit_version(spec: JobSpec, stores: JobStores) -> str | None:
-    """None if it is not known. A scheduled job's file is looked up, so that it need not start pods to compare it."""
+    """Return the version of the circuit's file, "" if the job names no file, or None if it is not known.
+
+    Only a scheduled job's file is looked up, so that the job need not start pods to compare it.
+    """
     if not (uri := spec.encoding.qasm_uri):
         return ""
     if not (spec.schedule and can_read(spec, uri) and (open_store := stores.of_job())):

@@ -47,7 +47,7 @@ def places(spec: AnySpec) -> dict[str, str]:
 
 
 def input_storage(spec: AnySpec) -> InputStorage | None:
-    """Only an encode job's input can have a store of its own."""
+    """Return the `input.storage` section, if there is one. Only an encode job's input can have its own."""
     return spec.input.storage if isinstance(spec, JobSpec) else None
 
 
@@ -57,14 +57,20 @@ def can_read(spec: AnySpec, output_uri: str) -> bool:
 
 
 class Location(NamedTuple):
-    """The same for two jobs that mean the same place, even if they mount its claim at different paths."""
+    """A place in a store.
+
+    It is equal for jobs that mean the same place, even if they mount its claim at different paths.
+    """
 
     endpoint_or_claim: str
     path: str
 
 
 def location(spec: Mapping[str, Any], uri: str) -> Location:
-    """From a spec as plain JSON, since a job that our model refuses is still the one that should make its output."""
+    """Return the place that `uri` means in a spec.
+
+    The spec is plain JSON, since a job that our model refuses is still the one that should make its output.
+    """
     if uri.startswith(S3):
         return Location(spec.get("storage", {}).get("endpoint", "").rstrip("/"), canonical_uri(uri))
     path = f"{posixpath.normpath(uri)}/"

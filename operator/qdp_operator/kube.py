@@ -28,7 +28,7 @@ _GROUPS = {
     "rayjobs": "ray.io/v1",
     "networkpolicies": "networking.k8s.io/v1",
 }
-#: To connect and to read. The client has no timeout of its own.
+#: The seconds allowed to connect and to read. The client has no timeout of its own.
 _TIMEOUT = (5, 35)
 
 
@@ -62,7 +62,7 @@ class Kube:
         return _call(get, *_at(plural, namespace), name, allow=[404]) or None
 
     def cached_list(self, plural: str, namespace: str) -> list[Object]:
-        """From the API server's cache, which may lag a little."""
+        """List a namespace's objects of one kind from the API server's cache, which may lag a little."""
         listing = self._groups.list_namespaced_custom_object
         return list(_call(listing, *_at(plural, namespace), resource_version="0")["items"])
 
@@ -77,7 +77,7 @@ class Kube:
         return frozenset(namespace["metadata"]["name"] for namespace in found)
 
     def contend(self, namespace: str, name: str, on_change: Callable[[bool], None]) -> NoReturn:
-        """Compete for a Lease for ever, and say each time that it is won or lost."""
+        """Compete for a Lease for ever. `on_change` gets True when it is won, and False when it is lost."""
         lock = LeaseLock(name, namespace, f"{socket.gethostname()}_{secrets.token_hex(4)}")
         lock.api_instance = _Leases(self._leases)
         timing = {"lease_duration": 15, "renew_deadline": 10, "retry_period": 2}  # Kubernetes' own.
@@ -86,7 +86,10 @@ class Kube:
             LeaderElection(Config(lock, **timing, onstarted_leading=won, onstopped_leading=lost)).run()
 
     def pods(self, namespace: str, selector: str, *, cached: bool) -> list[Object]:
-        """The API server's cache may lag a little, and spares it a scan of the namespace in etcd."""
+        """List the pods that match a label selector.
+
+        A `cached` listing may lag a little, but spares the API server a scan of the namespace in etcd.
+        """
         query: Object = {"label_selector": selector, "resource_version": "0" if cached else None}
         return list(_call(self._core.list_namespaced_pod, namespace, **query)["items"])
 
@@ -95,7 +98,8 @@ class Kube:
         return _request(read, pod, namespace, container=container, tail_lines=20, limit_bytes=256 << 10)
 
     def create(self, plural: str, body: Object) -> None:
-        # Strict, so that a KubeRay too old to know authOptions refuses it rather than running without a token.
+        # Validation is strict, so that a KubeRay too old to know authOptions refuses the RayJob rather than
+        # running it without a token.
         place = _at(plural, body["metadata"]["namespace"])
         _call(self._groups.create_namespaced_custom_object, *place, body, field_validation="Strict")
 
@@ -103,19 +107,22 @@ class Kube:
         _call(self._core.create_namespaced_event, event["metadata"]["namespace"], event)
 
     def replace_status(self, job: Object, status: Object) -> None:
-        """A 409 unless `job` is the latest version."""
+        """Write a job's status. Raises a KubeError with the status 409 unless `job` is the latest version."""
         place = *_at(KINDS[job["kind"]].plural, job["metadata"]["namespace"]), job["metadata"]["name"]
         _call(self._groups.replace_namespaced_custom_object_status, *place, job | {"status": status})
 
     def delete(self, plural: str, namespace: str, name: str, uid: str) -> None:
-        """The object stays, marked as going, until all that it owns has gone."""
+        """Delete an object. It stays, marked as being deleted, until all that it owns has gone."""
         options = {"propagationPolicy": "Foreground", "preconditions": {"uid": uid}}
         delete = self._groups.delete_namespaced_custom_object
         _call(delete, *_at(plural, namespace), name, body=options, allow=[404, 409])
 
 
 class _Leases:
-    """For the election, which sets no timeout, dies of a broken connection, and keeps quiet about missing rights."""
+    """Wraps the Lease API for the client's leader election.
+
+    By itself the election sets no timeout, dies of a broken connection, and keeps quiet about missing rights.
+    """
 
     def __init__(self, api: Any) -> None:
         self._api = api
@@ -143,7 +150,7 @@ def _at(plural: str, namespace: str) -> tuple[str, ...]:
 def _call(
     request: Callable[..., Any], *arguments: object, allow: Container[int] = (), **options: Any
 ) -> Object:
-    """The reply as plain JSON, or an empty object if it has a status that is `allow`ed."""
+    """Return the reply as plain JSON, or an empty object if the reply's HTTP status is in `allow`."""
     try:
         return dict(json.loads(_request(request, *arguments, **options)))
     except KubeError as error:

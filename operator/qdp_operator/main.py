@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _THREADS = 8
-#: A cluster's pods change in bursts, which one reconcile can cover.
+#: A child's event waits this long, since a cluster's pods change in bursts that one reconcile can cover.
 _GATHER_SECONDS = 0.5
-#: Longer than a reconcile in which every request times out.
+#: The liveness probe fails if no thread has looked for work for this long. That is longer than a reconcile in
+#: which every request times out.
 _MOST_SILENT_SECONDS = 300
 
 
@@ -71,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _set_log_level(level: int) -> None:
-    """Libraries never log at debug, where they would show the Secrets that they carry."""
+    """Set the log level. Libraries never log at debug, where they would show the Secrets that they carry."""
     logging.getLogger().setLevel(max(level, logging.INFO))
     logging.getLogger("qdp_operator").setLevel(level)
     for chatty in ("kopf.objects", "kopf.activities", "aiohttp.access", "botocore", "leaderelection"):
@@ -81,7 +82,11 @@ def _set_log_level(level: int) -> None:
 async def _serve(
     kube: "Kube", kinds: Sequence[Kind], reconciler: "Reconciler", scope: "Scope", settings: Settings
 ) -> None:
-    """Kopf looks for resources only at its start, so it is started again when a CRD comes late, as in an upgrade."""
+    """Run Kopf until a signal stops it.
+
+    Kopf looks for resources only at its start, so it is started again when a CRD comes late, as in an
+    upgrade.
+    """
     if absent := [kind.name for kind in KINDS.values() if kind not in kinds]:
         log.warning(
             "The %s CRD is not installed, so only encode jobs are served. Run: kubectl apply -k manifests/crd",

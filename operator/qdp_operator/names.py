@@ -8,12 +8,13 @@ from typing import NamedTuple
 from qdp.spec.job import GROUP
 from qdp_operator.kinds import ENCODE, Kind
 
-#: Selects a job's children. Its name could not: names are reused, and may be too long for a label.
+#: This label selects a job's children by its UID. The job's name would not do, since names are reused, and
+#: may be too long for a label.
 JOB_LABEL = f"{GROUP}/job-uid"
 JOB_ANNOTATION = f"{GROUP}/job"
-#: The kind of that job. The children that an earlier release made lack it, and belong to encode jobs.
+#: The kind of a child's job. The children that an earlier release made lack it, and belong to encode jobs.
 KIND_ANNOTATION = f"{GROUP}/job-kind"
-#: On a job. Each new value asks for a run.
+#: A user sets this annotation on a job. Each new value asks for a run.
 RUN_ANNOTATION = f"{GROUP}/run"
 RAY_JOB_LABEL = f"{GROUP}/ray-job"
 ROLE_LABEL = f"{GROUP}/role"
@@ -46,7 +47,7 @@ class JobRef:
 
     @property
     def annotations(self) -> dict[str, str]:
-        """They lead from a child back to its job."""
+        """The annotations that lead from a child back to its job."""
         return {JOB_ANNOTATION: self.name, KIND_ANNOTATION: self.kind.name}
 
     @property
@@ -57,7 +58,10 @@ class JobRef:
         return self._name(f"-{attempt}")
 
     def _name(self, suffix: str) -> str:
-        """A DNS-1035 label within KubeRay's 47 characters. From attempt 100,000 on, the job's name gives way."""
+        """Return a child's name, which is a DNS-1035 label within KubeRay's limit of 47 characters.
+
+        From attempt 100,000 on, the job's name is cut shorter to make room for the suffix.
+        """
         room = min(32, 38 - len(suffix))
         slug = re.sub("^(?=[0-9])", "q", self.name.replace(".", "-"))[:room].rstrip("-")
         return f"{slug}-{_digest(self.uid)[:8]}{suffix}"

@@ -16,7 +16,7 @@ Keys = tuple[str, str, str | None]
 
 
 class ObstacleError(Exception):
-    """Its arguments are a reason and a message."""
+    """Something keeps the job from starting for now. The arguments are a `Reason` and a message."""
 
 
 def names_objects(spec: AnySpec) -> bool:
@@ -26,7 +26,7 @@ def names_objects(spec: AnySpec) -> bool:
 
 
 class JobObjects:
-    """Each is fetched once. Whatever is missing or unfit raises an ObstacleError."""
+    """A job's Secrets and ConfigMaps, each fetched once. A missing or unfit one raises an ObstacleError."""
 
     def __init__(self, kube: Kube, namespace: str) -> None:
         self._kube, self._namespace = kube, namespace
@@ -34,7 +34,10 @@ class JobObjects:
         self._config_maps: dict[str, Object] = {}
 
     def check(self, spec: AnySpec) -> None:
-        """The kubelet would give a pod any Secret, so this must pass before each attempt."""
+        """Check the Secrets and ConfigMaps that the job's pods need.
+
+        The kubelet would give a pod any Secret, so this must pass before each attempt.
+        """
         for storage in storages(spec).values():
             self.keys(storage)
             self.authority(storage.ca_config_map)
@@ -61,7 +64,7 @@ class JobObjects:
         return values[0], values[1], values[2] or None
 
     def authority(self, source: CaConfigMap | None) -> str | None:
-        """The certificates, as PEM."""
+        """Return the CA certificates in a ConfigMap as PEM text, or None if the job names none."""
         if not source:
             return None
         text: str | None = self._config_map(source.name).get("data", {}).get(source.key)

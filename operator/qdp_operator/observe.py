@@ -1,4 +1,4 @@
-"""From API objects to a World. The order of the reads matters: each is at least as fresh as the one before."""
+"""Reading API objects into a World. The order matters: each read is at least as fresh as the one before."""
 
 import contextlib
 from dataclasses import replace
@@ -54,8 +54,8 @@ def observe(job: Object, kube: Kube, probes: Probes, producers: Producers, setti
         # Only the wait for the last attempt's pods must see them as they are this instant.
         selector = f"{names.JOB_LABEL}={ref.uid}"
         pods = kube.pods(ref.namespace, selector, cached=bool(due.ray_job) or due.is_final)
-        # By name, since a listing costs the API server every RayJob in the namespace. The one before the
-        # latest can exist only if a create that timed out landed late.
+        # RayJobs are fetched by name, since a listing costs the API server every RayJob in the namespace. The
+        # one before the latest can exist only if a create that timed out landed late.
         attempts = range(max(1, status.attempt - 1), status.attempt + 1)
         ray_jobs = filter(None, [kube.get("rayjobs", ref.namespace, ref.ray_job(n)) for n in attempts])
         owned = tuple(read_ray_job(r) for r in ray_jobs if is_owned(r, ref.uid))
@@ -70,7 +70,10 @@ def observe(job: Object, kube: Kube, probes: Probes, producers: Producers, setti
 
 
 def _request(metadata: Object) -> str | None:
-    """The status repeats it, so a long one is known by its digest."""
+    """Return the value of the annotation that asks for a run.
+
+    The status repeats the value, so a long one is replaced by its digest.
+    """
     value: str = metadata.get("annotations", {}).get(names.RUN_ANNOTATION, "")
     return digest_of(value) if len(value) > _LONGEST_REQUEST else value or None
 
@@ -141,7 +144,7 @@ def _trouble(name: str, status: Object) -> Trouble | None:
             return Trouble(
                 Reason.OUT_OF_MEMORY, f"Pod {name} was killed for using more than its memory limit."
             )
-        # `qdp address` runs ahead of Ray, and its last words are the container's.
+        # `qdp address` runs ahead of Ray, so its error becomes the container's termination message.
         for said in (end.get("message", "") for end in ends if not container.get("ready")):
             if said.startswith("qdp: "):
                 return Trouble(Reason.POD_FAILED, f"Pod {name} cannot start: {said[5:].strip()}")

@@ -10,17 +10,20 @@ from qdp_operator.world import StoreView, World
 
 
 def awaits_first_commit(spec: AnySpec, status: Status) -> bool:
-    """Whether a manifest that appears is the run's own. In the other modes, a driver may have more to do to it."""
+    """Whether any manifest that appears is the run's own, and finishes the run.
+
+    That holds only in the mode create. In the other modes, a driver may have more to do to the output.
+    """
     return spec.output.mode == "create" and status.has_attempted and not status.unchecked_manifest
 
 
 def committed(world: World, spec: AnySpec, store: StoreView) -> ManifestSummary | None:
-    """The snapshot with which the run is done, if it is."""
+    """Return the snapshot with which the run is done, or None if the run is not done."""
     report = world.report
     if not store.readable:
         return report.manifest if report else None
     is_own = awaits_first_commit(spec, world.status) and not store.other_circuit_file
-    # It outlives inputs that have been deleted, but must be compared with inputs that are being made again.
+    # An output outlives inputs that were deleted, but must be compared with inputs that are being made again.
     is_current = store.inputs_match and not expects_new_input(world)
     return store.manifest if is_own or is_current or (report and report.exit_status == 0) else None
 

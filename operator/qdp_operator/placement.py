@@ -18,14 +18,14 @@ _KNOWN_IN_A_POD = {
 
 
 def check_affinity(affinity: Object, field: str) -> None:
-    """Affinity is passed on as it is written, so only the part that we add to needs a known shape."""
+    """Check the shape of the part of an affinity that we add to. The rest is passed on as it is written."""
     nodes = affinity.get("nodeAffinity") or {}
     if not isinstance(nodes, dict) or not isinstance(nodes.get(_PREFERRED) or [], list):
         raise SpecError(f"{field}.nodeAffinity: expected a mapping, with a list as its {_PREFERRED}.")
 
 
 def prefer_near_nodes(pod_spec: Object, locality: Sequence[Locality]) -> None:
-    """Add to a worker's affinity, and tell its actors where they have landed."""
+    """Make a worker's pod prefer the nodes near its input, and tell its actors their node's labels."""
     if not locality:
         return
     terms = [
@@ -56,7 +56,10 @@ def prefer_near_nodes(pod_spec: Object, locality: Sequence[Locality]) -> None:
 
 
 def bind_to_interface(group: Object, interface: str | None) -> None:
-    """For a head or worker group of a RayCluster. A pod that lacks the interface ends with the reason."""
+    """Make a RayCluster's head group or worker group use the address of a network interface.
+
+    A pod that lacks the interface ends, and its termination message says why.
+    """
     if not interface:
         return
     # KubeRay runs a container's command in bash, ahead of `ray start`. The name is letters, digits and `-_.`.

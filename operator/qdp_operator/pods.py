@@ -21,8 +21,9 @@ _ENVIRONMENT = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
 _PLACEMENT = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "priorityClassName")
-#: Labels that controllers act on. On a child, Kueue's would get round the policy, `created-by` would cut the Ray head
-#: off from its Service, kubectl would prune by the applyset's, and a Job's own make the submitter invalid.
+#: A job's labels that are not copied to its children, because controllers act on them. Kueue's would get
+#: round the policy, `created-by` would cut the Ray head off from its Service, kubectl would prune by the
+#: applyset's, and a Kubernetes Job's own would make the submitter invalid.
 _NOT_PASSED_ON = re.compile(
     rf"([^/]*[.])?({re.escape(GROUP)}|ray[.]io|kueue[.]x-k8s[.]io|(applyset|batch)[.]kubernetes[.]io)/.*"
     "|app[.]kubernetes[.]io/created-by|controller-uid|job-name"
@@ -34,12 +35,11 @@ def labels_to_pass_on(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def pod_template(spec: AnySpec, pod: Pod, job_labels: Mapping[str, str], ours: Object) -> Object:
-    """`ours` is the top layer, in the form that `layer_of` gives."""
+    """Return the template of one pod. `ours` is the top layer, in the form that `layer_of` gives."""
     layers = merged(
         _defaults(spec, pod, job_labels),
-        _store_access(
-            spec
-        ),  # Here too, so that a template's variables come after these and can refer to them.
+        # This layer comes twice, so that a template's variables come after its own and can refer to them.
+        _store_access(spec),
         layer_of(spec.pod_template),
         layer_of(pod.pod_template),
         _fields(spec, pod),
@@ -109,7 +109,7 @@ def _fields(spec: AnySpec, pod: Pod) -> Object:
 
 
 def _store_access(spec: AnySpec) -> Object:
-    """The keys and the certificate authorities, as the variables that the AWS client reads."""
+    """Return the layer that gives a pod its stores' keys and CAs, in the AWS client's variables."""
     env: list[Object] = []
     volumes, mounts = [], []
     stores = ("", "qdp-ca", spec.storage), (INPUT_PREFIX, "qdp-input-ca", input_storage(spec))

@@ -38,7 +38,7 @@ class Rules(Model):
     volume_claims: list[str] | None = None
     #: A driver can fetch secrets from outside the cluster, so none is allowed unless it is listed.
     csi_drivers: list[str] = []
-    #: These are whole URLs, since the operator sends requests to them.
+    #: Endpoints are whole URLs and not patterns, since the operator sends requests to them.
     endpoints: list[_Endpoint] | None = None
     autoscaling: bool = True
 
@@ -58,7 +58,7 @@ class Rules(Model):
 
 
 class Policy(Rules):
-    #: Each key that a namespace has here replaces the one above.
+    #: The rules of single namespaces. Each key that a namespace sets replaces that key of the general rules.
     namespaces: dict[ObjectName, Rules] = {}
 
     def of(self, namespace: str) -> Rules:
@@ -67,7 +67,7 @@ class Policy(Rules):
         return self.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
 
     def denial(self, namespace: str, spec: AnySpec, default_image: str) -> str | None:
-        """Why the job may have no pods, with every field that is at fault."""
+        """Return why the job may have no pods, naming every field at fault, or None if it is allowed."""
         rules = self.of(namespace)
         faults = [
             f"{use.field}: {objection}"

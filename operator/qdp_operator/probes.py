@@ -39,7 +39,7 @@ class Probes:
         notify: Callable[[JobRef], None],
         record: Callable[[StoreView, float], None],
     ) -> None:
-        """`record` is given each answer, and the seconds that it took."""
+        """`notify` is told of a job whose answer has changed. `record` gets each answer and its seconds."""
         self._reader, self._poll, self._notify, self._record = reader, poll_seconds, notify, record
         self._lock = threading.Lock()
         self._probes: dict[Key, _Probe] = {}
@@ -47,7 +47,10 @@ class Probes:
         self._threads: Counter[object] = Counter()
 
     def ask(self, job: JobRef, spec: AnySpec, question: Question) -> StoreView | None:
-        """The latest answer, at once. A fresh one is fetched if it is due, and `notify` tells of a change."""
+        """Return the latest answer without waiting, or None if there is no recent one.
+
+        A fresh answer is fetched in the background if it is due, and `notify` is called if it differs.
+        """
         if not can_answer(spec, question):
             return StoreView(datetime.now(UTC), readable=False)
         with self._lock:

@@ -35,7 +35,8 @@ class Producers:
         }
 
     def _listing(self, namespace: str) -> _Listing:
-        # One at a time: at a tick every thread asks, and a listing of many jobs takes much memory.
+        # Only one thread lists at a time: at a tick every thread asks, and a listing of many jobs takes much
+        # memory.
         with self._lock:
             now = time.monotonic()
             self._listings = {n: old for n, old in self._listings.items() if now - old[0] < _LISTING_SECONDS}

@@ -42,7 +42,10 @@ class Reconciler:
         self._refusals: dict[Key, tuple[Trouble, float]] = {}
 
     def reconcile(self, key: Key) -> float | None:
-        """Returns the seconds until the job should be looked at again."""
+        """Reconcile one job.
+
+        Returns the seconds until it should be looked at again, or None if it is gone.
+        """
         with self.metrics.seconds.time(), self.metrics.errors.count_exceptions():
             plural = KINDS[key.kind].plural
             try:

@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 def relayed_heartbeat(kube: Kube, namespace: str, submitter: str) -> Heartbeat | None:
-    """None if there is none to be had, which says nothing about the driver."""
+    """Return the latest heartbeat in the submitter's log.
+
+    The result is None if the log has none or cannot be read, which says nothing about the driver.
+    """
     try:
         lines = kube.log_tail(namespace, submitter, "submitter").split(b"\n")
     except KubeError as error:

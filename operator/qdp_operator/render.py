@@ -36,7 +36,7 @@ _HEALTH_CHECK = (
 
 
 def check_runnable(spec: AnySpec) -> None:
-    """A SpecError for what a laptop could run and pods cannot."""
+    """Raise a SpecError for a job that a laptop could run but pods cannot."""
     for name, uri in places(spec).items():
         mounts = (v.mount_path for v in spec.volumes if name != "output.uri" or not v.read_only)
         if not uri.startswith(S3) and not any(
@@ -57,7 +57,10 @@ def check_runnable(spec: AnySpec) -> None:
 
 
 def _check_handover_size(spec: JobSpec) -> None:
-    """Only an encode job has fields that can grow so large."""
+    """Refuse a job that is too large to hand to a pod.
+
+    Only an encode job has fields that can grow so large.
+    """
     if (size := len(_handover(spec, None))) > handover.MAX_BYTES:
         if len(_as_variable(spec.encoding.qasm)) > size // 2:
             raise SpecError(
@@ -100,7 +103,7 @@ def network_policy(job: JobRef, settings: Settings) -> Object:
 
 
 def _peer(source: str) -> Object:
-    """A range of addresses, or all pods of a namespace."""
+    """Return a NetworkPolicy's peer for a range of addresses, or for all pods of a namespace."""
     if "/" in source:
         return {"ipBlock": {"cidr": source}}
     return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": source}}}
@@ -184,7 +187,7 @@ def ray_job(
 
 
 def _probes() -> Object:
-    """With KubeRay's own periods and thresholds."""
+    """Return the probes of a Ray container, with KubeRay's own periods and thresholds."""
     check = {"exec": {"command": ["bash", "-c", _HEALTH_CHECK]}, "periodSeconds": 5, "timeoutSeconds": 5}
     return {
         "readinessProbe": check | {"initialDelaySeconds": 10, "failureThreshold": 10},
@@ -230,7 +233,7 @@ def _handover(spec: AnySpec, run_id: str | None) -> str:
 
 
 def _as_variable(value: object) -> str:
-    """As JSON with no dollar sign, since Kubernetes expands $(NAME) and $$ in a variable's value."""
+    """Return a value as JSON with no dollar sign, since Kubernetes expands $(NAME) and $$ in a variable."""
     return json.dumps(value, separators=(",", ":")).replace("$", r"\u0024")
 
 
@@ -273,7 +276,7 @@ def _worker_resources(group: WorkerGroup) -> Object:
 
 
 def _sized(given: Resources, cores: int, gibibytes: int) -> Object:
-    """Defaults fill in only for a resource that has neither a request nor a limit."""
+    """Return a container's resources. A default applies only to a resource with no request and no limit."""
     defaults = {"cpu": cores, "memory": f"{gibibytes}Gi"}
     defaults = {name: value for name, value in defaults.items() if name not in given.requests | given.limits}
     return {"requests": defaults | given.requests, "limits": defaults | given.limits}

@@ -23,7 +23,10 @@ _KEPT_FROM_RUN_TO_RUN = (
 
 
 def caught_up(world: World) -> World:
-    """With the status of the run that should now be under way. It is for `decide` to say if that is recorded."""
+    """Return the world with the status of the run that should now be under way.
+
+    It is for `decide` to say whether that status is recorded.
+    """
     return replace(world, status=after_ticks(world, after_edits(world)))
 
 
@@ -57,7 +60,10 @@ def after_edits(world: World) -> Status:
 
 
 def after_ticks(world: World, status: Status) -> Status:
-    """A tick or a request that comes during a run waits for its end. However many there were, one run follows."""
+    """Begin a run if the job has finished and a tick or a request is due.
+
+    A tick or a request that comes during a run waits for its end. However many there were, one run follows.
+    """
     if not status.is_final or world.is_suspended:
         return status
     if world.request not in (None, status.run_request):
@@ -68,7 +74,10 @@ def after_ticks(world: World, status: Status) -> Status:
 
 
 def with_ticks_served(world: World, status: Status) -> Status:
-    """For a run or an attempt that is about to look at the input, and so does all that they would ask for."""
+    """Return the status with the ticks and the request that are due marked as served.
+
+    This is for a run or an attempt that is about to look at the input, and so does all that they ask for.
+    """
     is_ahead = status.next_run_time and status.next_run_time > world.now
     return status.but(
         run_request=world.request or status.run_request,
@@ -99,7 +108,7 @@ def _begin(world: World, status: Status, trigger: Trigger) -> Status:
 
 
 def _adopted(world: World) -> Status:
-    """The status of an operator that knew no edits, as the first run of the spec that the job has now."""
+    """Upgrade a status from an operator that knew no edits, as the first run of the job's present spec."""
     status, digests = world.status, digests_of(world.spec)
     # That operator's CRD let only `suspend` change. If flipping it explains the generations since, nothing else did.
     flips = world.generation - status.observed_generation

@@ -1,6 +1,6 @@
-"""Which jobs this process acts on: none while another replica is active, and only those in the chosen namespaces.
+"""Which jobs this process acts on: those in the chosen namespaces, and none while another replica is active.
 
-It watches the others all the same, so that it can take them up at once.
+The process watches the other jobs all the same, so that it can take them up at once.
 """
 
 import logging
@@ -25,7 +25,10 @@ class Scope:
         self.is_active = not settings.leader_lease
 
     def start(self) -> None:
-        """Raises a KubeError if the namespaces cannot be listed, as with a selector that is not valid."""
+        """Begin to follow the namespaces' labels and to compete for the Lease, if the settings say so.
+
+        Raises a KubeError if the namespaces cannot be listed, as with a selector that is not valid.
+        """
         if selector := self._settings.namespace_selector:
             self._choose(self._kube.namespaces(selector))
             threading.Thread(target=self._follow_labels, args=(selector,), name="scope", daemon=True).start()

@@ -1,4 +1,4 @@
-"""What the administrator decides."""
+"""The operator's settings, which the administrator gives on its command line."""
 
 import argparse
 import ipaddress

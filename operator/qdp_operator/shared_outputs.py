@@ -13,10 +13,13 @@ _Place: TypeAlias = tuple[str, Location]
 
 
 class SharedOutputs:
-    """Each reconcile keeps its own job's entry true, so a namespace is listed only once."""
+    """An index of jobs by their output.
+
+    Each reconcile updates its own job's entry, so a namespace is listed only once.
+    """
 
     def __init__(self, kube: Kube, notify: Callable[[Key], None]) -> None:
-        """`notify` is told of each job that gains or loses company."""
+        """`notify` is told of a job when another job begins or ceases to have the same output."""
         self._kube, self._notify, self._lock = kube, notify, threading.Lock()
         self._listed: set[str] = set()
         self._places: dict[Key, _Place] = {}
@@ -24,7 +27,8 @@ class SharedOutputs:
 
     def rival_of(self, key: Key, job: Object) -> Key | None:
         with self._lock:
-            # Or after a restart, the first job of a pair would lose its warning until the second was seen.
+            # Without a listing, after a restart the first job of a pair would lose its warning until the
+            # second was seen.
             if key.namespace not in self._listed:
                 self._list(key.namespace)
             self._move(key, place := _place_of(job))

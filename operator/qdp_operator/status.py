@@ -183,11 +183,11 @@ class Status(Document):
 
     @property
     def has_attempted(self) -> bool:
-        """Whether the latest run has."""
+        """Whether the latest run has begun an attempt."""
         return self.attempt > self.record.earlier_attempts
 
     def without_attempt(self) -> Self:
-        """Its RayJob is then deleted, since the status no longer names it."""
+        """Return the status with no current attempt. The RayJob that it no longer names is then deleted."""
         progress = self.progress and self.progress.model_copy(update={"bytes_per_second": 0})
         return self.but(
             ray_job=None, ray_job_uid=None, store_recovery_time=None, disruption=None, progress=progress
@@ -203,7 +203,7 @@ class Status(Document):
         return self.but(phase=phase, reason=reason.value, message=printable(message[:_MOST_MESSAGE]))
 
     def stamped(self, generation: int, now: datetime) -> Self:
-        """With conditions that agree with the phase."""
+        """Return the status with its generation set, and with conditions that agree with the phase."""
         holds = {
             "Complete": self.phase == "Succeeded",
             "Failed": self.phase == "Failed",

@@ -24,7 +24,7 @@ from qdp_operator.world import Question, StoreView, Trouble
 
 
 def can_answer(spec: AnySpec, question: Question) -> bool:
-    """Whether the operator has the means to learn anything."""
+    """Whether the operator has the means to learn anything that the question asks."""
     if question.stage == "check":
         return _has_identity(spec) or names_objects(spec)
     return can_read(spec, spec.output.uri) or bool(question.submitter)
@@ -41,7 +41,7 @@ class StoreReader:
         self._kube, self._settings = kube, settings
 
     def read(self, job: JobRef, spec: AnySpec, question: Question) -> StoreView:
-        """For a question that `can_answer` holds for."""
+        """Read the job's stores to answer a question. Call this only if `can_answer` is true for it."""
         view = StoreView(datetime.now(UTC), readable=can_read(spec, spec.output.uri))
         if question.submitter:
             return replace(view, heartbeat=relayed_heartbeat(self._kube, job.namespace, question.submitter))
@@ -89,14 +89,17 @@ def _look(view: StoreView, job: JobRef, spec: AnySpec, question: Question, store
     try:
         return compare(view, spec, output, stores, question)
     except OutputError:
-        # What looks like damage may be a snapshot that has just been succeeded, and freed.
+        # What looks like damage may be a snapshot that was just freed, after a newer one was committed.
         if output and output.at(output.number + 1):
             return view
         raise
 
 
 def _of_this_job(output: Committed | None, spec: AnySpec) -> Committed | None:
-    """None for an output that the job is to replace, and an OutputError for one that it may not."""
+    """Return the output if it has the job's identity, and None if it is absent or is to be replaced.
+
+    Raises an OutputError for another job's output that this job may not replace.
+    """
     if not output:
         return None
     output.check_kind(identity := spec.identity())
@@ -112,7 +115,11 @@ def _of_this_job(output: Committed | None, spec: AnySpec) -> Committed | None:
 def _after_a_commit(
     view: StoreView, spec: AnySpec, output: Committed, question: Question, stores: JobStores
 ) -> StoreView:
-    """A driver may commit and then be lost before it says so. Whatever else is amiss is for the driver to say."""
+    """Return `view` with whether the output is current, if the output has changed or the attempt is over.
+
+    A driver may commit and then be lost before it says so. Any other problem is left for the driver to
+    report.
+    """
     if output.digest != question.base_digest or question.stage == "finish":
         with contextlib.suppress(QdpError, ObstacleError):
             return replace(view, inputs_match=compare(view, spec, output, stores, question).inputs_match)

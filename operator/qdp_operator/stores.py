@@ -21,12 +21,12 @@ from qdp_operator.status import Reason
 
 #: A listing of more pages than this, of 1,000 objects each, is not held in memory.
 MAX_PAGES = 10
-#: A listing that is only digested, a page at a time, may have this many.
+#: The most pages of a listing that is only digested, one page at a time.
 MAX_DIGESTED_PAGES = 1000
 
 
 class TooMuchError(Exception):
-    """The question must be left to the driver."""
+    """An answer would take more reading than the operator allows itself, so it is left to the driver."""
 
 
 class BoundedStore(S3Store):
@@ -34,7 +34,11 @@ class BoundedStore(S3Store):
     _document_bytes = 0
 
     def read(self, key: str, limit: int) -> bytes:
-        """Plans, indexes and lists of files grow with an output, so together they get the bytes of one reply."""
+        """Read an object, or raise a TooMuchError.
+
+        Plans, indexes and lists of files grow with an output, so together they may take only the bytes that
+        one reply may.
+        """
         if limit == MAX_DOCUMENT_BYTES and (entry := self.stat(key)):
             self._document_bytes += entry.size
             if self._document_bytes > MAX_REPLY_BYTES:
@@ -66,12 +70,12 @@ class JobStores:
         self._keys_used: set[str | None] = set()
 
     def of_job(self) -> _Opener | None:
-        """None if the job names no Secret."""
+        """Return a function that opens a URI in the job's own store, or None if the job names no Secret."""
         storage = self._spec.storage
         return self._opener(storage, storage) if storage.secret_name else None
 
     def of_input(self) -> _Opener | None:
-        """For an input that has a store of its own."""
+        """Return a function that opens a URI in the input's own store, or None if the input has none."""
         storage = input_storage(self._spec)
         if not storage:
             return None
@@ -79,14 +83,17 @@ class JobStores:
         return self._opener(storage, storage if has_own_identity else self._spec.storage)
 
     def without_keys(self, error: Exception) -> str:
-        """A store's error may quote the request. Whole words only, as a key may be as plain as `minio`."""
+        """Return an error's message with the keys hidden, since a store's error may quote the request.
+
+        Only whole words are hidden, as a key may be as plain as `minio`.
+        """
         message = str(error)
         for value in filter(None, self._keys_used):
             message = re.sub(rf"(?<![\w.-])(?<!//){re.escape(value)}(?![\w-])", "[hidden]", message)
         return message
 
     def _opener(self, storage: Storage, identity: Storage) -> _Opener:
-        """`identity` is the section that names the Secret."""
+        """Return a function that opens URIs in `storage`, with the Secret that `identity` names."""
         settings = self._settings
         if not settings.allows(storage.endpoint, self._namespace):
             message = (

@@ -33,7 +33,7 @@ _JOINED = ("envFrom", "tolerations")
 
 
 def merged(*layers: Object) -> Object:
-    """Each layer wins over those before it."""
+    """Merge the layers of a pod. Each layer wins over those before it."""
     result: Object = {}
     for layer in layers:
         for field, value in layer.items():
@@ -54,7 +54,7 @@ def _merged_list(field: str, below: list[Object], above: list[Object]) -> list[O
 
 
 def layer_of(template: PodTemplate) -> Object:
-    """As a layer for `merged`, with the job's own container apart from the others, under the key `main`."""
+    """Return a template as a layer for `merged`, with the job's own container apart under the key `main`."""
     layer = template.document()
     if containers := layer.get("spec", {}).get("containers"):
         layer["spec"]["containers"] = [one for one in containers if one["name"] != MAIN]
@@ -63,7 +63,10 @@ def layer_of(template: PodTemplate) -> Object:
 
 
 def as_pod(layers: Object, *, runs_to_completion: bool) -> Object:
-    """A pod template from merged layers. KubeRay takes the first container for Ray's."""
+    """Make a pod template from merged layers.
+
+    Our container comes first, since KubeRay takes that for Ray's.
+    """
     spec = dict(layers["spec"])
     first, sidecars = _confined(spec.pop("initContainers", ())), _confined(spec.pop("containers", ()))
     if runs_to_completion:

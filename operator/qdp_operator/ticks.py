@@ -15,7 +15,10 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 def next_tick(spec: RunSettings, after: datetime) -> datetime | None:
-    """None without a schedule. A SpecError for a schedule that names no time."""
+    """Return the schedule's first time after `after`, or None if the job has no schedule.
+
+    Raises a SpecError for a schedule that names no time, or for an unknown time zone.
+    """
     if not spec.schedule:
         return None
     zone = _zone(spec.time_zone)
@@ -35,9 +38,10 @@ def next_tick(spec: RunSettings, after: datetime) -> datetime | None:
 
 
 def _days(field: str, first: int, last: int) -> str:
-    """If both fields of days are restricted, a date need match only one. A CronJob counts `*/2` as restricted.
+    """Rewrite a field of days, of the month or of the week, so that cronsim reads it as a CronJob does.
 
-    Its weeks also end at 6, so that `1/2` leaves out the Sunday that cronsim knows as 7.
+    If both fields of days are restricted, a date need match only one, and a CronJob counts `*/2` as
+    restricted. A CronJob's weeks also end at 6, so `1/2` leaves out the Sunday that cronsim knows as 7.
     """
     terms = [term.partition("/") for term in field.split(",")]
     if any(start == "*" and int(step or 1) == 1 for start, _, step in terms):

@@ -90,7 +90,7 @@ def _of_storage(spec: AnySpec, storage: Storage, at: str) -> Iterator[Use]:
     )
     if is_used:
         yield Use(What.ENDPOINT, (storage.endpoint or AWS).rstrip("/"), f"{at}.endpoint")
-    if storage.secret_name:  # It and the CA are awaited when the store is opened.
+    if storage.secret_name:  # The Secret and the CA are awaited when the store is opened.
         yield Use(What.SECRET, storage.secret_name, f"{at}.secretName")
     if storage.ca_config_map:
         yield Use(What.CONFIG_MAP, storage.ca_config_map.name, f"{at}.caConfigMap")
@@ -127,7 +127,7 @@ def _of_container(container: Container, at: str) -> Iterator[Use]:
 
 
 def _of_variable(name: str, value: str | None, at: str) -> Iterator[Use]:
-    """The AWS client takes an endpoint from these, where the job names none."""
+    """Yield the endpoint that a variable names, since the AWS client uses it if the job names none."""
     if name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
         yield from _named(What.ENDPOINT, value and value.rstrip("/"), at)
 
@@ -155,7 +155,10 @@ def _referred(secret: Reference | None, config_map: Reference | None, at: str) -
 
 
 def _secret(name: str, at: str) -> Use:
-    """Even an optional one is awaited, or a pod would get whatever was later given that name."""
+    """Return the use of a Secret.
+
+    Even an optional Secret is awaited, or a pod would get whatever was later given that name.
+    """
     return Use(What.SECRET, name, at, is_awaited=True)
 
 

@@ -36,7 +36,7 @@ def doubtful_inputs(world: World) -> dict[str, str]:
 
 
 def inputs_to_look_up(world: World) -> dict[str, str]:
-    """The outputs whose jobs `decide` needs to know of, by their fields."""
+    """Return the inputs whose producers `decide` needs to know of, by their fields."""
     return _followed_inputs(world) or doubtful_inputs(world)
 
 
@@ -48,11 +48,11 @@ def _followed_inputs(world: World) -> dict[str, str]:
 
 
 def awaited_input(world: World) -> Trouble | None:
-    """Why the job should have no pods for now."""
+    """Return why the job should wait for an input with no pods, or None if it need not."""
     waits = sorted(_waits(world), key=lambda wait: _URGENCY.index(wait.reason))
-    if (
-        world.status.ray_job
-    ):  # A failed producer needs no pods, and the output may have been made another way.
+    # An attempt gives way only to a producer that is yet to finish. A failed producer needs no pods, and the
+    # output may have been made another way.
+    if world.status.ray_job:
         waits = [wait for wait in waits if wait.reason == Reason.WAITING_FOR_INPUT]
     return Trouble(waits[0].reason, " ".join(wait.message for wait in waits)) if waits else None
 
@@ -91,7 +91,11 @@ def _wait_for(world: World, field: str, uri: str) -> Trouble | None:
 
 
 def _wait_for_snapshot(world: World, field: str, uri: str) -> Trouble | None:
-    """Only for runs that were due when this one began, or a job that is always busy would hold it up for ever."""
+    """Return a wait for a producer's run that may commit a new snapshot of an input.
+
+    Only a run that was due when this job's run began counts, or a producer that is always busy would hold
+    this job up for ever.
+    """
     if not (world.store and _followed_inputs(world)):
         return None
     begun, seen = world.status.last_run_time or world.now, world.store.time - timedelta(seconds=1)

@@ -25,7 +25,10 @@ class WorkQueue:
         self._turned = time.monotonic()
 
     def start(self, work: Callable[[Key], float | None], threads: int) -> None:
-        """`work` returns the seconds after which it wants the key again."""
+        """Start threads that call `work` on keys.
+
+        It returns the seconds until it wants the key again, or None.
+        """
         for _ in range(threads):
             threading.Thread(target=self._serve, args=(work,), name="reconcile", daemon=True).start()
 
@@ -43,7 +46,7 @@ class WorkQueue:
             return sum(due <= now for due in self._due.values())
 
     def silent_seconds(self) -> float:
-        """Since any thread last looked for work."""
+        """Return the seconds since any thread last looked for work."""
         return time.monotonic() - self._turned
 
     def _serve(self, work: Callable[[Key], float | None]) -> None:

@@ -24,7 +24,7 @@ class RayJob:
     uid: str
     #: KubeRay's jobDeploymentStatus.
     state: str = ""
-    #: Held back or preempted by Kueue.
+    #: Whether the RayJob is suspended, as when Kueue holds it back or preempts it.
     suspended: bool = False
     deleting: bool = False
     submission_id: str | None = None
@@ -40,13 +40,13 @@ class RayJob:
 @dataclass(frozen=True)
 class Pod:
     ray_job: str
-    #: It holds, or is waiting for, a place on a node.
+    #: The pod holds, or is waiting for, a place on a node.
     live: bool = True
     trouble: Trouble | None = None
     disruption: Disruption | None = None
-    #: It is the Ray head, and its disruption is past undoing.
+    #: The pod is the Ray head, and its disruption can no longer be called off.
     is_lost_head: bool = False
-    #: A submitter's alone.
+    #: Only a submitter's pod has this field and those below.
     name: str | None = None
     submission_id: str | None = None
     running_since: datetime | None = None
@@ -70,7 +70,7 @@ class StoreView:
     other_circuit_file: bool = False
     #: A digest of the names and versions of all that the job reads, where the operator can see them all.
     inputs_seen: str | None = None
-    #: From the store, or else from the submitter's log.
+    #: The driver's heartbeat, from the store or else from the submitter's log.
     heartbeat: Heartbeat | None = None
     #: The fields of a kernel job that name an output which was seen to have no manifest.
     absent_inputs: tuple[str, ...] = ()
@@ -81,19 +81,25 @@ class Producer(NamedTuple):
 
     name: str
     status: Status
-    #: Its mode lets it add snapshots, and it is not suspended.
+    #: The job's mode lets it add snapshots, and the job is not suspended.
     commits_again: bool = False
-    #: Its status is yet to speak of its present spec.
+    #: The job's status does not yet describe its present spec.
     is_edited: bool = False
 
 
 def settled_digest(inputs_seen: str | None, manifest_digest: str) -> str | None:
-    """Names a pair of inputs and output. Once a run has succeeded on a pair, no driver need look at it again."""
+    """Return a digest of inputs and an output.
+
+    Once a run has succeeded on such a pair, no driver need look at the pair again.
+    """
     return inputs_seen and digest_of([inputs_seen, manifest_digest])[:32]
 
 
 class Question(NamedTuple):
-    """An answer to one question never serves another, so the store is always read after the RayJob."""
+    """What `decide` needs to know of a job's stores.
+
+    An answer to one question never serves another, so the store is always read after the RayJob.
+    """
 
     stage: Literal["check", "watch", "finish"]
     attempt: int
@@ -102,7 +108,7 @@ class Question(NamedTuple):
     request: str | None = None
     #: The run began on an empty place that only it can fill, so a manifest there needs no comparing with the input.
     awaits_first_commit: bool = False
-    #: From the run's record.
+    #: This field and the next are copied from the run's `RunRecord`.
     base_digest: str | None = None
     settled: str | None = None
     #: The pod whose log has the heartbeat, for an output that the operator cannot read.
@@ -118,14 +124,14 @@ class World:
     #: The spec, or what is wrong with it.
     spec: AnySpec | str
     status: Status
-    #: Only those that the job owns.
+    #: The RayJobs that the job owns.
     ray_jobs: tuple[RayJob, ...] = ()
     pods: tuple[Pod, ...] = ()
-    #: None until the answer to `question` has come.
+    #: What the stores hold, or None until the answer to `question` has come.
     store: StoreView | None = None
     #: Why the last try to create the RayJob failed.
     refusal: Trouble | None = None
-    #: For each input that may not be committed, or may be about to change, by its field.
+    #: The jobs that make each input which may not be committed or may be about to change, by its field.
     producers: Mapping[str, tuple[Producer, ...]] = field(default_factory=dict)
     created: datetime | None = None
     #: The value of the annotation that asks for a run.
@@ -151,7 +157,7 @@ class World:
 
     @property
     def submitters(self) -> list[Pod]:
-        """The current RayJob's, since its latest start."""
+        """The submitter pods of the current RayJob, since its latest start."""
         ray_job = self.current
         if not ray_job or not ray_job.submission_id:
             return []

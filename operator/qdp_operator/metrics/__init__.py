@@ -55,7 +55,7 @@ class Metrics(Collector):
         registry.register(self)
 
     def record_job(self, world: World, status: Status) -> None:
-        """With the status that has just been written."""
+        """Update a job's metrics from the status that has just been written."""
         before = self._jobs.get(world.job.key)
         if before and before.uid != world.job.uid:
             before = None
@@ -83,5 +83,9 @@ class Metrics(Collector):
 
 
 def _kind_label(kind: str) -> str:
-    """To Prometheus an empty label is none, as in the series of an encode job."""
+    """Return the value of the label `kind`.
+
+    It is empty for an encode job, whose other series have no such label. To Prometheus an empty label is the
+    same as none.
+    """
     return "" if kind == ENCODE.name else kind

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from qdp_operator.status import Reason, Status
 from qdp_operator.world import World
 
-#: A running driver's reasons to be stalled, where the job's own reason is Encoding.
+#: The reasons given for a stalled driver while the job's own reason is Encoding.
 NO_PROGRESS, NO_HEARTBEAT = "NoProgress", "NoHeartbeat"
-#: Of a failure that the status no longer tells, and that this process did not see.
+#: The reason given for a failure that the status no longer shows, and that this process did not see.
 UNKNOWN = "Unknown"
 #: A driver writes a heartbeat every five seconds.
 _SILENT_SECONDS = 60
@@ -18,7 +18,7 @@ _SILENT_SECONDS = 60
 class Stall(NamedTuple):
     reason: str
     seconds: float
-    #: It began before this process first saw the job, so it may have lasted longer.
+    #: The stall began before this process first saw the job, so it may have lasted longer.
     inherited: bool
 
 
@@ -31,17 +31,21 @@ class Health:
     #: When the job last changed its reason or made progress, or else when it was first seen.
     moved: datetime
     inherited: bool
-    #: Since when it has been seen not to be suspended.
+    #: Since when the job has been seen not to be suspended.
     unsuspended: datetime | None
     #: The reason of the latest run that failed, until a run succeeds or somebody intervenes.
     failure: str | None
-    #: As of the latest read, so that a store that does not answer is not held against the driver.
+    #: The heartbeat's age at the latest read, so that a store that does not answer is not held against the
+    #: driver.
     heartbeat_age: float | None
-    #: Neither the output nor the submitter's log can show its progress.
+    #: Neither the output nor the submitter's log can show the job's progress.
     is_blind: bool
 
     def stall(self, now: datetime) -> Stall | None:
-        """For a job that runs, or is held by something that is not routine, however briefly."""
+        """Return why and for how long the job has not moved, however briefly.
+
+        Only a job that is running, or is pending for a reason that is not routine, can stall.
+        """
         status, seconds = self.status, _seconds(self.moved, now)
         reason = Reason(status.reason or Reason.CHECKING)
         if reason != Reason.ENCODING:
@@ -61,7 +65,7 @@ class Health:
         return _seconds(max(status.next_run_time, resumed or status.next_run_time), now) or None
 
     def run_seconds(self, now: datetime) -> float | None:
-        """Of the latest run, so far. None for one that ended without an attempt."""
+        """Return how long the latest run took or has taken so far, or None if it ended without an attempt."""
         status = self.status
         if not status.last_run_time or (status.is_final and not status.has_attempted):
             return None
@@ -69,7 +73,7 @@ class Health:
 
 
 def health_of(world: World, status: Status, before: Health | None) -> Health:
-    """`status` has just been written, and `before` is from the same job's last reconcile."""
+    """Return a job's health. `status` has just been written, and `before` is from its last reconcile."""
     moved, inherited = world.now, not before and _position(world.status) == _position(status)
     age, is_blind = None, False
     if before and _position(before.status) == _position(status):
@@ -91,7 +95,10 @@ def health_of(world: World, status: Status, before: Health | None) -> Health:
 
 
 def ends_a_run(before: Status, after: Status) -> bool:
-    """A run may begin and end in one step. The status of an operator that did not number runs is of run 1."""
+    """Whether a run ended between two statuses.
+
+    A run may begin and end in one step. A status from an operator that did not number runs counts as run 1.
+    """
     return after.is_final and (not before.is_final or after.run > max(before.run, 1))
 
 
@@ -101,7 +108,10 @@ def _position(status: Status) -> tuple[object, ...]:
 
 
 def _failure(stored: Status, status: Status, before: Health | None) -> str | None:
-    """A tick cures nothing, so a failure stands through the run that the tick begins."""
+    """Return the reason of the job's failure, if one still stands.
+
+    A tick cures nothing, so a failure stands through the run that the tick begins.
+    """
     if status.phase == "Failed":
         return status.reason
     if status.trigger != "Scheduled" or status.phase not in ("Pending", "Running"):
@@ -110,7 +120,7 @@ def _failure(stored: Status, status: Status, before: Health | None) -> str | Non
         return stored.reason
     if before:
         return before.failure
-    # Both are false now, and the one that ceased to hold later is how the run before ended.
+    # Both conditions are false now, and the one that ceased to hold later tells how the run before ended.
     failed, complete = _changed(status, "Failed"), _changed(status, "Complete")
     return UNKNOWN if failed and complete and failed > complete else None
 
@@ -120,5 +130,5 @@ def _changed(status: Status, condition: str) -> datetime | None:
 
 
 def _seconds(start: datetime, end: datetime) -> float:
-    """Another machine's clock may be ahead."""
+    """Return the seconds between two times, or 0 if `start` is later, since another clock may be ahead."""
     return max(0.0, (end - start).total_seconds())

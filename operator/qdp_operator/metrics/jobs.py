@@ -1,4 +1,4 @@
-"""The series of jobs. They are read off the statuses, so they show what kubectl shows."""
+"""The metrics of each job. They are read off the statuses, so they show what kubectl shows."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -66,5 +66,8 @@ def _samples(job: Health, now: datetime) -> Iterator[tuple[str, float | None, di
 
 
 def _kind_label(key: Key) -> dict[str, str]:
-    """An encode job has none, since a new label would end each of its series and begin another."""
+    """Return the label `kind`.
+
+    An encode job has none, since a new label would end each of its series and begin another.
+    """
     return {} if key.kind == ENCODE.name else {"kind": key.kind}

@@ -15,15 +15,21 @@ from qdp.maps import Circuit
 
 @ray.remote(max_restarts=0)
 class QdpWorkerActor:
-    """One for each GPU, or for a share of a node's cores. It makes its engine once."""
+    """An actor that encodes batches, and makes its engine once.
+
+    Start one for each GPU, or for each share of a node's cores.
+    """
 
     def __init__(
         self, job: Mapping[str, Any] | Circuit, device: DeviceChoice = "auto", dtype: str = "complex64"
     ) -> None:
         """`job` is a job's encoding, such as {"method": "angle"}, or a `qdp.Circuit`."""
-        # It is not made here, where an error would reach the caller only as the text of a traceback.
+        # The encoder is made on first use. An error here would reach the caller only as a traceback's text.
         self._encoder = functools.cache(lambda: ArrayEncoder(job, dtype, device_given(device)))
 
     async def encode_batch(self, batch: Any) -> Any:
-        """The states of a NumPy array or a PyTorch tensor. Unlike a job's, they go through the object store."""
+        """Return the states of a NumPy array or a PyTorch tensor.
+
+        Unlike a job's states, these go through Ray's object store.
+        """
         return await asyncio.to_thread(self._encoder().encode_batch, batch)

@@ -24,10 +24,11 @@ from qdp.runner.task import SharedFile, Work, WorkerConfig
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-#: An actor that is not ready after this long is reported, and then at intervals: short ones while none is.
+#: An actor that is not ready after LATE_SECONDS is reported. The report is then repeated, at the short
+#: interval while no actor is ready, and at the long one otherwise.
 LATE_SECONDS, _IDLE_REMINDER_SECONDS, _BUSY_REMINDER_SECONDS = 15, 30, 300
 _USUAL_OPTIONS = ("num_cpus", "num_gpus", "accelerator_type", "resources", "memory", "runtime_env")
-#: The driver restarts actors, bounds their work, and ends them.
+#: A user may not set these options, because the driver restarts actors, bounds their work, and ends them.
 _OUR_OPTIONS = {"max_restarts", "max_task_retries", "max_concurrency", "lifetime", "name", "get_if_exists"}
 
 
@@ -51,7 +52,7 @@ class _Launch(NamedTuple):
 
 
 class RayPool(Pool):
-    """Work starts with the first actor that is ready, and later ones join in."""
+    """A pool of Ray actors. Work starts with the first actor that is ready, and later ones join in."""
 
     can_replace = True
 
@@ -66,7 +67,10 @@ class RayPool(Pool):
         groups: Sequence[ActorGroup] = (),
         patience: float = 600,
     ) -> None:
-        """Without `groups`, actors are sized to the cluster. It gives up after `patience` seconds with none."""
+        """Without `groups`, the actors are sized to the cluster.
+
+        The pool gives up after `patience` seconds in which no actor is ready.
+        """
         check_workers(device, workers)
         self._address, self._device, self._workers = address, device, workers
         self._pins, self._options = [nodes] if isinstance(nodes, str) else nodes, _checked(options or {})
@@ -130,7 +134,10 @@ class RayPool(Pool):
                 ray.kill(self._actors.popitem()[1].handle)
 
     def _to_fit(self, group: ActorGroup) -> ActorGroup:
-        """An actor that is sized to a whole node would wait for ever beside one core that something else holds."""
+        """Lower the cores that an actor asks for to those that are free, unless the user set `num_cpus`.
+
+        An actor that is sized to a whole node would wait for ever if something else held one of its cores.
+        """
         free = int(ray.available_resources().get("CPU", 0))
         if "num_cpus" in self._options or not 0 < free < group.options["num_cpus"]:
             return group
@@ -185,7 +192,10 @@ def _waiting_for(group: ActorGroup, count: int, nodes: Sequence[Node]) -> str:
 
 
 def _outcome(reference: Any, convert: Callable[[Any], T]) -> Future[T]:
-    """The call's result, or its error as the actor raised it."""
+    """Return a future for a Ray call's result.
+
+    A QdpError keeps the type that the actor raised, and the loss of the actor becomes a WorkerLostError.
+    """
     outcome: Future[T] = Future()
 
     def settle(call: Future[Any]) -> None:

@@ -24,7 +24,8 @@ from qdp.errors import ClusterError, SpecError, printable
 log = logging.getLogger(__name__)
 
 _PRIVATE_RESOURCE = "qdp-private"
-#: For any Ray on one machine: stay on loopback, and report nothing, not even that reports are off.
+#: These variables keep a Ray on one machine on loopback, and stop it from reporting anything, even that its
+#: usage reports are off.
 PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,13 +34,17 @@ PRIVATE_ENVIRONMENT = {
 
 
 def make_private_home(folder: Path) -> None:
-    """A Ray head asks cloud metadata addresses where it runs, unless its HOME holds this file."""
+    """Write the file that keeps a Ray head whose HOME is `folder` from querying cloud metadata addresses."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
 
 
 @contextlib.contextmanager
 def connected(address: str, local_gpus: int, object_store: int | None = 80 << 20) -> Iterator[None]:
-    """A connection that the caller already has is used and left open. The sizes are for a private Ray."""
+    """Join the Ray at `address` for the length of the context, or start a private Ray for "local".
+
+    A connection that the caller already has is used and left open. `local_gpus` and `object_store` size a
+    private Ray.
+    """
     if ray.is_initialized():
         if address == "local":
             raise SpecError('This process is already connected to Ray. Pass ray="auto" to use that cluster.')
@@ -58,7 +63,10 @@ def connected(address: str, local_gpus: int, object_store: int | None = 80 << 20
 
 
 def stay_connected() -> None:
-    """For a Ray dataset, which outlives the call that made it: to RAY_ADDRESS, or else to a private Ray."""
+    """Connect until the process exits, to RAY_ADDRESS or else to a private Ray.
+
+    A Ray dataset needs this, because it outlives the call that made it.
+    """
     if not ray.is_initialized():
         atexit.register((stack := contextlib.ExitStack()).close)
         stack.enter_context(connected(os.environ.get("RAY_ADDRESS", "local"), local_gpus("auto"), None))
@@ -74,14 +82,14 @@ def local_gpus(choice: DeviceChoice) -> int:
 
 
 def device_given(choice: DeviceChoice) -> Device:
-    """In a task or an actor, `auto` is a GPU exactly if Ray gave it one."""
+    """Choose a device. In a Ray task or actor, `auto` means a GPU exactly if Ray gave the process one."""
     if choice == "auto" and ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE:
         return Gpu() if ray.get_gpu_ids() else CPU
     return choose_device(choice)
 
 
 def this_node() -> tuple[str, str]:
-    """Its id and its address."""
+    """Return the id and the address of the Ray node that this process runs on."""
     return ray.get_runtime_context().get_node_id(), ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
 
 
@@ -135,7 +143,10 @@ def _start_private(stack: contextlib.ExitStack, gpus: int, object_store: int | N
 
 
 def _reread_authentication() -> None:
-    """Ray keeps the first mode and token that it reads, and this process may use other clusters before or after."""
+    """Make Ray forget the authentication mode and token that it has read.
+
+    Ray keeps the first that it reads, and this process may use other clusters before or after a private one.
+    """
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
 

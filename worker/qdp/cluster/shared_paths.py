@@ -16,13 +16,17 @@ from qdp.runner.task import SharedFile, WorkerConfig
 from qdp.spec.uri import S3
 from qdp.storage import open_store
 
-#: A node that takes longer is not waited for: its actors make the same check.
+#: A node that takes longer to answer is not waited for, since its actors make the same check.
 _ANSWER_SECONDS = 30
 
 
 @contextlib.contextmanager
 def shared_files(config: WorkerConfig) -> Iterator[list[SharedFile]]:
-    """The local input, and a file that is put in the output for the time being. None for S3."""
+    """Yield the files that a node must see to prove that it shares the driver's folders.
+
+    These are files of the local inputs, and a temporary file in the output's folder. A place on S3 needs no
+    such file.
+    """
     found = list(config.shared_inputs)
     if (folder := config.output_uri).startswith(S3):
         yield found

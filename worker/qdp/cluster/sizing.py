@@ -8,7 +8,8 @@ from typing import Any
 from qdp.devices import DeviceChoice, DeviceKind
 from qdp.errors import ClusterError, SpecError, suggest
 
-#: Past this, threads in one Python process get in each other's way, and a busy node may never have room.
+#: The most cores that an actor asks for by default. With more, the threads of one Python process get in each
+#: other's way, and a busy node may never have room.
 _MOST_CORES = {"cpu": 8, "cuda": 12}
 
 
@@ -38,10 +39,10 @@ class Node:
 class ActorGroup:
     count: int
     device: DeviceKind
-    #: For `QdpWorkerActor.options`. Compute resources go to actors alone: a driver that held a GPU could
-    #: deadlock a full cluster.
+    #: The arguments of `QdpTaskActor.options`. Compute resources go to actors alone, since a driver that held
+    #: a GPU could deadlock a full cluster.
     options: Mapping[str, Any]
-    #: The name of the node that `options` pin it to.
+    #: The name of the node to which `options` pin the group's actors.
     node: str | None = None
 
     def hosts(self, nodes: Sequence[Node]) -> list[Node]:
@@ -60,9 +61,9 @@ def demand(options: Mapping[str, Any]) -> dict[str, float]:
 def size_actors(
     nodes: Sequence[Node], choice: DeviceChoice, workers: int | None, options: Mapping[str, Any]
 ) -> ActorGroup:
-    """One actor for each GPU with its share of the cores, or CPU actors that divide the cores.
+    """Size a group: one actor for each GPU with its share of the cores, or CPU actors that divide the cores.
 
-    That is on the nodes that have what `options` asks for, and only where `options` does not say otherwise.
+    Only the nodes that have what `options` asks for are counted, and a value in `options` wins over ours.
     """
     fitting = [node.resources for node in nodes if node.room_for(options)]
     wants_gpu = choice == "cuda" or options.get("accelerator_type")
@@ -88,7 +89,7 @@ def pin_actors(
     workers: int | None,
     options: Mapping[str, Any],
 ) -> list[ActorGroup]:
-    """A group for each named node. `workers` are dealt out to them in turn."""
+    """Return a group of actors for each named node. The `workers` are dealt out to the nodes in turn."""
     names, groups = list(dict.fromkeys(names))[:workers], []
     for n, name in enumerate(names):
         named = [node for node in nodes if node.answers_to(name)]
@@ -98,7 +99,7 @@ def pin_actors(
         if len(named) > 1:
             ids = ", ".join(node.id for node in named)
             raise SpecError(f"{len(named)} Ray nodes are called {name!r}. Name one by its id: {ids}.")
-        # By address where that is enough, since a node that is restarted keeps it, and not its id.
+        # Pin by address if no other node shares it, since a restarted node keeps its address but not its id.
         alone = sum(node.address == named[0].address for node in nodes) == 1
         option, pin = (
             ("resources", {f"node:{named[0].address}": 0.001})
@@ -112,7 +113,7 @@ def pin_actors(
 
 
 def shortfall(group: ActorGroup, nodes: Sequence[Node]) -> str | None:
-    """Why no node can take an actor of the group, if that is so."""
+    """Say why no node can take an actor of the group, or return None if some node can."""
     if group.hosts(nodes):
         return None
     if group.node and not (nodes := [node for node in nodes if node.answers_to(group.node)]):
@@ -130,7 +131,7 @@ def shortfall(group: ActorGroup, nodes: Sequence[Node]) -> str | None:
 
 
 def askable_cores(cores: float) -> float:
-    """Ray takes whole numbers, and fractions below 1."""
+    """Round cores down to an amount that Ray accepts: a whole number, or a fraction below 1."""
     return math.floor(cores) if cores >= 1 else math.floor(cores * 1000) / 1000
 
 

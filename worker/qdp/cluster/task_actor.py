@@ -19,10 +19,10 @@ from qdp.spec.handover import NODE_LABELS_VARIABLE
 # The driver replaces a dead actor itself, since it must also hand the actor's shards to others.
 @ray.remote(max_restarts=0)
 class QdpTaskActor:
-    """Its methods are coroutines so that shards reach the worker in the order in which they were sent."""
+    """The methods are coroutines, so that shards reach the worker in the order in which they were sent."""
 
     def __init__(self, config: WorkerConfig, device: DeviceChoice) -> None:
-        # It is not made here, where an error would reach the driver only as the text of a traceback.
+        # The worker is made on first use. An error here would reach the driver only as a traceback's text.
         self._worker = functools.cache(lambda: Worker(config, device_given(device), *this_node()))
 
     async def ready(self, shared: Sequence[SharedFile]) -> tuple[str, int, dict[str, str]]:

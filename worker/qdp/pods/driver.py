@@ -47,7 +47,7 @@ def main() -> int:
 
 
 def _run(handover: Handover) -> int:
-    """Returns the number of rows that it added."""
+    """Run the job, and return the number of rows that it added to the output."""
     spec = handover.spec
     awaited: str | None = None
     pool: RayPool | None = None
@@ -60,7 +60,7 @@ def _run(handover: Handover) -> int:
     driver = Driver(task := task_for(spec, Connection.of(spec), on_wait))
     if not (before := Committed.find(task.store)):
         check_unclaimed(task.store)  # Not even a heartbeat is written among someone else's files.
-    # It begins this early because finding out what is new can take long.
+    # The heartbeat begins this early because finding out which input files are new can take long.
     with HeartbeatWriter(
         task.store, handover.run_id, lambda: awaited or (pool.notice if pool else None)
     ) as heartbeat:
@@ -76,7 +76,10 @@ def _run(handover: Handover) -> int:
 
 
 def _wait_for_fit(source: Store, on_wait: Callable[[str | None], None]) -> None:
-    """The job that makes it may be yet to finish. If it is damaged, the task says so."""
+    """Wait until the output that `preprocess.from` names is committed, since its job may be yet to finish.
+
+    If that output is damaged, the wait ends, and the task reports the damage.
+    """
     notice = f"Waiting for its input. preprocess.from: no output is committed at {printable(source.uri)}."
     with contextlib.suppress(OutputError):
         if not Committed.find(source):

@@ -18,7 +18,10 @@ INTERVAL_SECONDS = 5
 
 
 class HeartbeatWriter:
-    """Without a run id it only logs. A driver that ends before the first beat has written nothing."""
+    """Logs the driver's progress and writes its heartbeat to the store, every few seconds.
+
+    Without a run id it only logs. A driver that ends before the first beat has written no heartbeat.
+    """
 
     def __init__(self, store: Store, run_id: str | None, notice: Callable[[], str | None]) -> None:
         self._notice = notice
@@ -73,7 +76,7 @@ class HeartbeatRelay:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop.set()  # It is not joined, since a store that hangs must not hold up the report.
+        self._stop.set()  # The thread is not joined, since a store that hangs must not hold up the report.
 
     def _copy(self) -> None:
         latest, copied = Heartbeat.now(), None

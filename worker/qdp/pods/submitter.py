@@ -65,14 +65,16 @@ class Submitter:
             time.sleep(self._poll)
 
     def _conclude(self, job: dict[str, Any], spec: AnySpec) -> Report:
-        # The cluster is about to go, so this pod's log is the only place where the driver's will last.
+        # The Ray cluster is about to go, so this pod's log is the only place where the driver's log will
+        # last.
         log = (self._request("GET", f"{self._job}/logs") or {}).get("logs", "")
         print(*map(printable, log[-_LOG_TAIL:].splitlines()), sep="\n", flush=True)
         if job["status"] == "SUCCEEDED":
             return self._read_back(spec, _added_rows_in(log))
         status, message = job.get("driver_exit_code"), _message_in(log)
         if message is None:
-            # Not our driver's verdict, so its status must not pass for a final one.
+            # The exit status did not come from our driver's code, so it must not pass for one that ends
+            # retries.
             detail = job.get("error_type") or job["status"]
             status, message = 1, f"The driver ended without a result ({detail}, exit status {status})."
         return self._report(exit_status=status or 1, message=message)
@@ -94,7 +96,10 @@ class Submitter:
             )
 
     def _request(self, method: str, path: str, body: object = None) -> dict[str, Any] | None:
-        """None for a 404. Ray's own client is not used, since it has no timeouts and would load all of Ray."""
+        """Call Ray's Jobs API, and return its reply, or None if a GET is answered with 404.
+
+        Ray's own client is not used, since it has no timeouts and would load all of Ray.
+        """
         with urllib3.PoolManager(headers=self._headers, timeout=30, retries=False) as http:
             reply = http.request(method, self._jobs + path, json=body)
         if reply.status == 404 and method == "GET":
@@ -105,12 +110,12 @@ class Submitter:
 
 
 def result_line(message: str) -> str:
-    """The driver's last line of output, by which its message reaches the submitter."""
+    """Return the last line that a failed driver prints, by which its message reaches the submitter."""
     return _RESULT_MARK + json.dumps(message)
 
 
 def added_rows_line(rows: int) -> str:
-    """The last line of a driver that has succeeded."""
+    """Return the last line that a successful driver prints, which tells the submitter the rows added."""
     return f"{_ADDED_MARK}{rows}"
 
 

@@ -1,4 +1,4 @@
-"""A task from its plan to its commit. The driver holds the plan and sees only receipts."""
+"""Running a task from its plan to its commit. The driver holds the plan and sees only receipts."""
 
 import logging
 import time
@@ -26,24 +26,29 @@ from qdp.storage.base import UnavailableError
 
 log = logging.getLogger(__name__)
 
-#: Room on a disk for a shard's header, its receipt and the fixed part of its sidecar, and for each row of that.
+#: The disk space allowed for a shard's header, its receipt and the fixed part of its sidecar, and the space
+#: for each row of the sidecar.
 _SHARD_OVERHEAD, _ROW_OVERHEAD = npy.HEADER_SIZE + (16 << 10), 16
 
 
 class Driver:
     def __init__(self, task: OutputTask[Any]) -> None:
         self._task, self._store, self._retries = task, task.store, task.settings.shard_retries
-        #: What `finished` found is still to be done.
+        #: The change that the output still needs, as `finished` last found it.
         self.change = Change()
         self._plan_id: str | None = None
 
     def finished(self) -> Committed | None:
-        """The task's output, if there is nothing to do to it. An OutputError if it is another's. Writes nothing."""
+        """Return the task's output if it needs no change, and otherwise None. This writes nothing.
+
+        Raises an OutputError if the output belongs to another job.
+        """
         while output := Committed.find(self._store):
             try:
                 change = retry_call(partial(self._change_to, output), self._retries)
             except OutputError:
-                # What looks like damage may be a snapshot that has just been succeeded, and freed.
+                # What looks like damage may be a snapshot that was just freed, after a newer one was
+                # committed.
                 if output.at(output.number + 1):
                     continue
                 raise
@@ -54,7 +59,7 @@ class Driver:
         return None
 
     def run(self, pool: Pool, on_progress: Callable[[Progress], None] = lambda _: None) -> Committed:
-        """Do the shards that are missing, and commit. For an output that `finished` found to be open."""
+        """Do the shards that are missing, and commit. Call this after `finished` has returned None."""
         while True:
             self._plan_id = None
             output = self._output.conclude(partial(self._run, pool, on_progress))
@@ -83,7 +88,8 @@ class Driver:
                     f"the input has now. Restore the document, {OR_REPLACE}"
                 )
             return repair
-        if self._task.settings.output.mode != "append":  # Its cost must not follow the rows that are there.
+        # An append never lists the output, so that its cost does not grow with the rows already there.
+        if self._task.settings.output.mode != "append":
             output.check_present()
         return change
 
@@ -116,7 +122,7 @@ class Driver:
                     results = scheduler.run(task, plan, pending)
                     _collect(results, plan, wanted, receipts, on_progress, warning or None)
             fields = {"inputs_digest": plan.inputs_digest, "timings": timings, "plan": reference}
-            if task.settings.output.mode != "create":  # It is meant to get more snapshots.
+            if task.settings.output.mode != "create":  # The output is meant to get more snapshots.
                 fields["format_version"] = 2
             return self._output.commit(plan.id, plan, [receipts[shard] for shard in wanted], **fields)
         except KeyboardInterrupt:
@@ -126,7 +132,7 @@ class Driver:
             pool.close(wait=wait)
 
     def _resumed(self, plan: AnyPlan, wanted: int) -> tuple[dict[int, AnyReceipt], list[int]]:
-        """The receipts that stand, and the shards that have one but have lost their files."""
+        """Return the stored receipts that are still good, and the shards that have a receipt but no files."""
         receipts = commit.stored_receipts(self._store, plan)
         lost = commit.without_data(self._store, plan.id, receipts)
         for shard in lost:
@@ -136,11 +142,14 @@ class Driver:
         return receipts, lost
 
     def _check_large_writes(self, plan: AnyPlan, pending: list[int]) -> None:
-        """Whether a shard is sent in parts depends on the workers' memory, unless it is very small or very large."""
+        """Check that S3 takes multipart uploads, if a shard may need one.
+
+        Whether a shard is sent in parts depends on the workers' memory, unless the shard is very small or
+        very large. So a failed check is only a warning for the sizes between.
+        """
         largest = max(map(plan.shard_bytes, pending), default=0)
-        if (
-            plan.kernel or not self._store.uri.startswith(S3) or largest <= LEAST_BUFFER
-        ):  # A tile is one request.
+        # A kernel's tile is always written in one request.
+        if plan.kernel or not self._store.uri.startswith(S3) or largest <= LEAST_BUFFER:
             return
         try:
             self._output.check_store(store_check.check_multipart)

@@ -37,12 +37,12 @@ class OpenOutput:
     def commit(
         self, plan_id: str, contents: Contents, receipts: Sequence[AnyReceipt], **fields: Any
     ) -> Committed:
-        """Returns the manifest that won, which may be a rival's."""
+        """Commit the receipts, and return the commit that won, which may be a rival driver's."""
         once = partial(commit.commit, self.store, self.change, plan_id, contents, receipts, **fields)
         return retry_call(once, self.retries)
 
     def conclude(self, write_and_commit: Callable[[], Committed]) -> Committed:
-        """Whoever commits first, delete the leftovers, and return that commit."""
+        """Call `write_and_commit`, delete the leftovers, and return the first commit, ours or a rival's."""
         try:
             output = write_and_commit()
         except QdpError:

@@ -20,7 +20,7 @@ class WorkerHandle(Protocol):
     """A worker as the driver sees it, in this process or on Ray."""
 
     description: str
-    #: How many shards it works on at once.
+    #: How many shards the worker has under way at once.
     lanes: int
     #: The labels of the Ray node that the worker runs on.
     labels: Mapping[str, str]
@@ -29,7 +29,7 @@ class WorkerHandle(Protocol):
 
 
 class Pool(abc.ABC):
-    #: Whether a worker can be ended from outside. Only then do its shards have deadlines.
+    #: Whether the pool can end a worker from outside. Only then do shards have deadlines.
     can_replace = False
 
     @abc.abstractmethod
@@ -37,11 +37,17 @@ class Pool(abc.ABC):
         """Start up to `most` workers. Each future is done when its worker is ready, which may be never."""
 
     def replace(self, lost: Future[WorkerHandle]) -> Future[WorkerHandle]:
-        """Start another like the one that was lost. A thread cannot die alone, so it is as good as new."""
+        """Start a worker like the one that was lost.
+
+        A worker in this process cannot die alone, so by default the same worker is returned.
+        """
         return lost
 
     def check_waiting(self, seconds: float) -> None:  # noqa: B027
-        """Called often, with how long no worker has been ready, or 0: say what is missing, or give up."""
+        """Report what the pool is waiting for, or give up by raising an error.
+
+        The scheduler calls this often. `seconds` is how long no worker has been ready, and is 0 while one is.
+        """
 
     @abc.abstractmethod
     def close(self, *, wait: bool) -> None: ...
@@ -54,7 +60,7 @@ def check_workers(device: DeviceChoice, workers: int | None) -> None:
 
 
 class LocalPool(Pool):
-    """One worker for all the cores, or one for each GPU, unless `workers` says how many."""
+    """Workers in this process: one for all the cores, or one for each GPU, unless `workers` says how many."""
 
     def __init__(self, device: DeviceChoice = "auto", workers: int | None = None) -> None:
         self._choice, self._count = device, workers

@@ -14,12 +14,15 @@ T = TypeVar("T")
 
 FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0
 _LEAST_DEADLINE = 300.0
-#: Until a shard has been timed, one is given as long as it would take at this rate.
+#: Until some shard has been timed, a shard is given as long as it would take at this rate.
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
 
 
 def backoff(failures: int) -> float:
-    """Spread a little, so that the workers do not all return to a store at once."""
+    """Return the seconds to wait after so many failures.
+
+    The wait is a little random, so that the workers do not all return to a store at once.
+    """
     return min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** min(failures - 1, 32)) * random.uniform(1, 1.25)
 
 
@@ -39,7 +42,10 @@ def retry_call(call: Callable[[], T], retries: int) -> T:
 
 
 class Deadline:
-    """The seconds that a shard may take. Unless the job sets them, they follow from those that have finished."""
+    """The seconds that a shard may take.
+
+    Unless the job sets them, they follow from the slowest shard that has finished.
+    """
 
     def __init__(self, fixed: int | None, shard_bytes: int) -> None:
         self._fixed, self._untimed = fixed, shard_bytes / _SLOWEST_BYTES_PER_SECOND
@@ -49,6 +55,9 @@ class Deadline:
         self._slowest = max(self._slowest, seconds)
 
     def after(self, failures: int) -> float:
-        """A guess doubles with each failure, in case the shard or its worker is only slow."""
+        """Return the seconds allowed after so many failures.
+
+        A deadline that we guessed doubles with each failure, in case the shard or its worker is only slow.
+        """
         guess = max(_LEAST_DEADLINE, 10 * self._slowest or self._untimed)
         return self._fixed or guess * 2.0 ** min(failures, 8)

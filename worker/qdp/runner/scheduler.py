@@ -1,4 +1,4 @@
-"""Keeping workers busy, with a bound on what is in flight, through the loss of any of them or of the store."""
+"""Keeping workers busy, with a bound on the shards in flight, even when a worker or the store fails."""
 
 import logging
 import queue
@@ -27,23 +27,26 @@ REVIEW_SECONDS = 0.25
 
 @dataclass(eq=False)
 class _WorkerSlot:
-    """A worker, and then each of its replacements."""
+    """The scheduler's record of one worker, which passes to each of that worker's replacements."""
 
     launched: Future[WorkerHandle]
     worker: WorkerHandle | None = None
     #: When each shard was sent.
     in_flight: dict[int, float] = field(default_factory=dict)
-    #: In a row. A slot that has any rests, and then gets one shard at a time until one succeeds.
+    #: Consecutive failures. After one, the slot rests, and then gets one shard at a time until one succeeds.
     failures: int = 0
     failed_at: float = 0
     rests_until: float = 0
     failed_starts: int = 0
-    #: Its worker died before it was ready, and is to be replaced after the rest.
+    #: The slot's worker died before it was ready, and is to be replaced once the slot has rested.
     vacant: bool = False
 
 
 class Scheduler:
-    """All state changes on the caller's thread: futures only put their handlers on a queue."""
+    """Hands shards to a pool's workers, and hands a shard out again if its worker or the store fails.
+
+    All state changes on the caller's thread: futures only put their handlers on a queue.
+    """
 
     def __init__(self, pool: Pool, settings: RunSettings) -> None:
         self._pool, self._retries = pool, settings.shard_retries
@@ -63,11 +66,14 @@ class Scheduler:
 
     @property
     def has_gpus(self) -> bool:
-        """Whether any worker that is ready has one."""
+        """Whether any worker that is ready has a GPU."""
         return any(slot.worker and slot.worker.description.startswith("cuda") for slot in self._slots)
 
     def run(self, task: Task[P, T], plan: P, pending: Sequence[int] | None = None) -> Iterator[tuple[int, T]]:
-        """Each pending shard's number and result, as they come. The same workers then serve the next task."""
+        """Yield each pending shard's number and result as it finishes.
+
+        The same workers can then serve the next task.
+        """
         self._shards, self._work = task.shards(plan), task.work(plan)
         pending = range(len(self._shards)) if pending is None else pending
         self._queue, self._left = ShardQueue(pending, self._shards.locality_of), len(pending)
@@ -80,7 +86,7 @@ class Scheduler:
 
     def _step(self) -> tuple[int, Any] | None:
         if time.monotonic() - self._reviewed >= REVIEW_SECONDS:
-            # Behind what has already happened, so that a shard that is done is never called late.
+            # The review is queued behind earlier events, so that a shard that is done is never called late.
             self._reviewed = time.monotonic()
             self._events.put(partial(self._review, self._reviewed))
         try:
@@ -130,7 +136,7 @@ class Scheduler:
         self._feed([slot])
 
     def _feed(self, slots: Iterable[_WorkerSlot]) -> None:
-        # In rounds, so that a job of few shards is spread over all workers.
+        # Each worker gets one shard in a round, so that a job of few shards is spread over all workers.
         while self._left and (slots := [slot for slot in slots if self._give_one(slot)]):
             pass
 
@@ -155,7 +161,7 @@ class Scheduler:
     def _finish(
         self, slot: _WorkerSlot, worker: WorkerHandle, number: int, done: Future[Any]
     ) -> tuple[int, Any] | None:
-        # Given up for lost. If its receipt is stored, the next worker adopts it.
+        # The worker was given up for lost. If it stored the shard's receipt, the next worker adopts that.
         if worker is not slot.worker:
             return None
         try:

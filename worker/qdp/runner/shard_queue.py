@@ -12,7 +12,7 @@ from qdp.runner.retry import backoff
 class _Run:
     """Shards in input order, so that a worker's cursor runs on from one to the next."""
 
-    #: The entry of `input.locality` that they fall under.
+    #: The number of the entry of `input.locality` that these shards fall under.
     locality: int | None
     shards: deque[int]
     owner: Hashable | None = None
@@ -32,7 +32,10 @@ class ShardQueue:
         self._due: list[tuple[int, int]] = []
 
     def take(self, owner: Hashable, near: Container[int]) -> int | None:
-        """A shard that has not been tried: near `owner` if there is one, and else any, so that it never idles."""
+        """Take a shard that has not been tried, or return None if there is none.
+
+        A shard whose locality is `near` is preferred, but any other will do, so that `owner` never idles.
+        """
         run = self._owned.get(owner) or self._claim(owner, near)
         if not run:
             return None
@@ -50,14 +53,20 @@ class ShardQueue:
         heapq.heappush(self._waiting, (now + backoff(self.failures[number]), number))
 
     def take_again(self, now: float) -> int | None:
-        """Of the failed shards that have waited long enough, the worst: a job that cannot end then fails soon."""
+        """Take the shard that has failed most often, among those that have waited long enough.
+
+        A job that cannot finish then fails soon.
+        """
         while self._waiting and self._waiting[0][0] <= now:
             number = heapq.heappop(self._waiting)[1]
             heapq.heappush(self._due, (-self.failures[number], number))
         return heapq.heappop(self._due)[1] if self._due else None
 
     def _claim(self, owner: Hashable, near: Container[int]) -> _Run | None:
-        """All of a run that nobody has, or else the later half of the longest."""
+        """Give `owner` a run of shards that no worker owns, or else the later half of the longest run.
+
+        Runs whose locality is `near` come first, and then those that have no locality.
+        """
         if not self._runs:
             return None
         run = max(

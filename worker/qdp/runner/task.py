@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from qdp.runner.scheduler import Scheduler
 
 T = TypeVar("T")
-#: It is pickled, and called on a worker's thread with the workspace and what that reserved for the shard.
+#: The function that does one shard. It is pickled, and is called on a worker's thread with the workspace and
+#: with what `Workspace.reserve` returned for the shard.
 Work: TypeAlias = Callable[[Any, Any], T]
 
 
@@ -46,7 +47,7 @@ class Shards(Protocol):
 
 
 class SharedFile(NamedTuple):
-    """A local file as the driver sees it. A worker that sees it otherwise does not share the folder."""
+    """A local file as the driver sees it. A worker that sees it differently does not share the folder."""
 
     #: The job's field that names the folder.
     field: str
@@ -71,21 +72,25 @@ class WorkerContext:
 class Workspace(Protocol):
     """What a worker keeps from one shard to the next, such as buffers and open files."""
 
-    #: How many shards it can have under way.
+    #: How many shards the workspace can have under way at once.
     lanes: int
 
     def reserve(self, shard: Any) -> object:
-        """Called in the order in which shards arrive, which is also the order in which their work starts."""
+        """Return what a shard's `Work` is to be called with.
+
+        This is called in the order in which shards arrive, which is also the order in which their work
+        starts.
+        """
 
 
 class WorkerConfig(Protocol):
-    """It holds no credentials: a worker uses its own."""
+    """What a worker is told about a job. It holds no credentials, since a worker uses its own."""
 
     output_uri: str
     shared_inputs: Sequence[SharedFile]
 
     def open(self, context: WorkerContext) -> Workspace:
-        """A CapacityError if the worker is too small for the job."""
+        """Make the worker's workspace. Raises a CapacityError if the worker is too small for the job."""
 
 
 class Task(abc.ABC, Generic[P, T]):
@@ -108,9 +113,10 @@ class OutputTask(Task[P, AnyReceipt]):
 
     @abc.abstractmethod
     def change_to(self, output: Committed) -> Change | None:
-        """What the job calls for, or None if the output is current. An OutputError if its mode allows neither.
+        """Return the change that the job calls for, or None if the output is current.
 
-        It looks at the input afresh, so that a plan is never older than the snapshot that it is made against.
+        Raises an OutputError if the output is not current and the job's mode allows no change. The input is
+        looked at afresh, so that a plan is never older than the snapshot that it is made against.
         """
 
     @abc.abstractmethod
@@ -118,7 +124,7 @@ class OutputTask(Task[P, AnyReceipt]):
 
     @abc.abstractmethod
     def plan(self, change: Change) -> P:
-        """The stored plan of an earlier run that can be resumed, or else a new one."""
+        """Return the stored plan of an earlier run that can be resumed, or else a new plan."""
 
     @abc.abstractmethod
     def worker_config(self, plan: P) -> WorkerConfig: ...
@@ -128,8 +134,8 @@ class OutputTask(Task[P, AnyReceipt]):
         return 0
 
     def fit(self, plan: P, scheduler: "Scheduler") -> P:
-        """The plan with the values that only a pass over the input can give. The workers make that pass."""
+        """Return the plan with its fitted values, for which the workers make a pass over the input."""
         return plan
 
     def review(self, output: Committed) -> None:
-        """Warn of whatever shows only in the whole of an output that has just been committed."""
+        """Warn of problems that show only in a whole output. This is called just after the commit."""

@@ -29,7 +29,7 @@ class Worker:
             return self._threads.submit(work, self._workspace, self._workspace.reserve(shard))
 
     def close(self, *, wait: bool = True) -> None:
-        """Shards under way stop at their next batch, and leave no receipt."""
+        """Stop the worker. Shards under way stop at their next batch, and leave no receipt."""
         self._context.stopping.set()
         self._threads.shutdown(wait=wait)
 

@@ -1,1 +1,1 @@
-"""What is to be done: encoding rows, and fitting their preprocessing first."""
+"""The work itself: planning, fitting preprocessing steps, encoding rows, and computing kernel matrices."""

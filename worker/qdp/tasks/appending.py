@@ -20,7 +20,7 @@ from qdp.tasks import planner
 
 
 def plan_append(spec: JobSpec, base: Committed, new: Listing, **fields: str) -> Plan | None:
-    """None if the `new` files have no row that passes the filters."""
+    """Plan the shards of the `new` files, or return None if they have no row that passes the filters."""
     earlier = base.plan()
     assert earlier, "an output that has this job's identity was made from files"
     layout, usual = earlier.layout, earlier.files[0].format
@@ -64,7 +64,10 @@ def plan_append(spec: JobSpec, base: Committed, new: Listing, **fields: str) -> 
 def _check_kept_types(
     base: Committed, old: Layout, new: Layout, schemas: list[tuple[str, pa.Schema]]
 ) -> None:
-    """A kept column may get a wider type, as when 2.5 follows whole numbers, if a reader can still join it."""
+    """Refuse new files whose kept columns a reader could not join with the stored ones.
+
+    A kept column may get a wider type, as when 2.5 follows whole numbers, if the stored values convert to it.
+    """
     before, after = unpack_schema(old.kept_schema), unpack_schema(new.kept_schema)
     if not (widened := [field for field in after if field.type != before.field(field.name).type]):
         return

@@ -15,7 +15,10 @@ class NoCircuitError(SpecError):
 
 
 def with_circuit(spec: JobSpec, connection: Connection) -> JobSpec:
-    """The job with its circuit read and checked. The file is in the job's own store, and never in the input's."""
+    """Return the job with its circuit read and checked.
+
+    The circuit's file is read from the job's own store, and never from the input's.
+    """
     encoding = with_circuit_text(spec.encoding, connection)
     if encoding.qasm:
         circuit = circuit_map(encoding)
@@ -25,7 +28,10 @@ def with_circuit(spec: JobSpec, connection: Connection) -> JobSpec:
 
 
 def with_circuit_text(encoding: Encoding, connection: Connection | None = None) -> Encoding:
-    """With the file's text as `qasm`. `qasm_uri` stays, in its canonical form, to say where the text is from."""
+    """Return the encoding with the text of its circuit's file as `qasm`.
+
+    `qasm_uri` stays, in its canonical form, to say where the text is from.
+    """
     if not encoding.qasm_uri:
         return encoding
     uri = canonical_uri(encoding.qasm_uri)

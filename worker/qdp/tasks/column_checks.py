@@ -15,7 +15,10 @@ from qdp.spec.comparison import number
 
 
 def check_text_columns(table: Table, format: str) -> None:
-    """Vectors and numbers that are written as text would be left out, and other columns taken in their place."""
+    """Refuse a text column that holds vectors, and warn of one that holds numbers.
+
+    Such a column would be left out of the features unnoticed, and other columns taken in its place.
+    """
     wanted, schema = table.wanted, table.schema
     ignored = [] if wanted.features else [*wanted.keep, *(filter.column for filter in wanted.filters)]
     text_ids = {kind.id for kind in TEXT}
@@ -44,7 +47,10 @@ def check_text_columns(table: Table, format: str) -> None:
 
 
 def _in_pandas(table: Any, format: str) -> str:
-    """Python that makes the file `f` a DataFrame `t`, in which no long id is rounded and `007` stays `007`."""
+    """Return Python code that reads the file `f` into a DataFrame `t`, for an error message to suggest.
+
+    The code rounds no long id, and `007` stays `007`.
+    """
     if format == "jsonl":
         return 't = p.DataFrame([json.loads(s) for s in open(f, "rb") if s.strip()], dtype=object)'
     if format != "csv":
@@ -62,7 +68,10 @@ def _in_pandas(table: Any, format: str) -> str:
 
 
 def doubts(source: Source, file: InputFile, layout: Layout, inherited: Sequence[str]) -> list[str]:
-    """Warnings about the features that we chose, rather than the user or the fit that the job reuses."""
+    """Return warnings about the features that we chose: columns left out, and columns that may be labels.
+
+    A feature that the user named, or that is `inherited` from a reused fit, is not doubted.
+    """
     wanted, schema, found = source.table.wanted, source.table.schema, []
     used = {feature.name for feature in layout.features}
     used |= {*layout.keep, *(filter.column for filter in wanted.filters), *pandas_index(schema)}

@@ -40,17 +40,18 @@ class EncodeTask(OutputTask[Plan]):
     step = "encode"
 
     def __init__(self, spec: JobSpec, connection: Connection | None = None) -> None:
-        """By default, an endpoint in the environment comes before the job's own."""
+        """Without a `connection`, an endpoint in the environment comes before the job's own."""
         check_places(spec)
         self.settings = self._given = spec
         self._connection = connection or Connection.of(spec).overridden_by_environment()
         self.store = open_store(spec.output.uri, self._connection)
-        #: Only a plan shows whether new files have any rows, so `change_to` makes that of an append.
+        #: The plan of an append. `change_to` makes it, since only a plan shows whether new files have any
+        #: rows.
         self._appending: Plan | None = None
 
     @cached_property
     def _spec(self) -> JobSpec:
-        """A circuit's file is read once, so that one text serves the whole run."""
+        """The job with its circuit's text. The file is read once, so that one text serves the whole run."""
         return with_circuit(self._given, self._connection)
 
     @cached_property
@@ -117,7 +118,7 @@ class EncodeTask(OutputTask[Plan]):
         return plan_append(self._spec, change.base, new, id=own_id, inputs_digest=whole.digest)
 
     def _plan_repair(self, change: Change) -> Plan:
-        """`change_to` has found that no file has changed, but some may have gone."""
+        """Plan a repair. `change_to` has found that no input file has changed, but some may have gone."""
         files: Sequence[Entry] = ()
         with contextlib.suppress(NoInputError):
             files = self.listing.files
@@ -188,7 +189,10 @@ class EncodeTask(OutputTask[Plan]):
 
 
 def _about_gone_files(change: Change, spec: JobSpec, listing: Listing) -> str:
-    """A replace drops their rows, and an append doubles them if the files were only renamed."""
+    """Return a warning about input files that the output holds and that are now gone, or "" if none is due.
+
+    A replace drops the rows of such files, and an append doubles the rows if the files were only renamed.
+    """
     if not change.base or change.base.manifest.spec["input"].get("uri") != spec.identity()["input"]["uri"]:
         return ""
     present = {entry.key for entry in listing.found}

@@ -30,13 +30,16 @@ _MOST_PARTS = 10_000
 
 
 class FitTask(Task[Plan, Statistics | None]):
-    """The pass for the step that follows those already `fitted`."""
+    """The pass over the input for the step that follows those already `fitted`."""
 
     def __init__(self, spec: JobSpec, fitted: Sequence[Fitted] = ()) -> None:
         self._spec, self._fitted = spec, fitted
 
     def shards(self, plan: Plan) -> RowShards:
-        """These are not the output's shards, so that the output's fields change no fitted value."""
+        """Divide the rows for fitting.
+
+        These are not the output's shards, so that the job's `output` fields change no fitted value.
+        """
         width = plan.layout.width
         # A covariance matrix should be small beside the rows that it stands for.
         least = 4 * width if any(step.type == "pca" for step in self._spec.preprocess.steps) else 1
@@ -69,7 +72,7 @@ def _summarize(
 ) -> Statistics | None:
     def good_rows(batch: Batch) -> NDArray[Any]:
         workspace.context.check_running()
-        # Midway through the steps, what the feature map will refuse is not yet known.
+        # Midway through the steps, it is not yet known which rows the feature map will refuse.
         return reject_bad_rows(batch, workspace.config, *transform.apply(batch.features))[0].features
 
     with workspace.reader.reading(ticket) as batches:

@@ -12,7 +12,10 @@ from qdp.storage import Connection
 def task_for(
     spec: AnySpec, connection: Connection | None = None, on_wait: Callable[[str | None], None] | None = None
 ) -> OutputTask[Any]:
-    """With `on_wait`, a kernel task waits for its inputs to be committed, and says so through it."""
+    """Return the task that runs an encode job or a kernel job.
+
+    Given `on_wait`, a kernel task waits for its inputs to be committed, and calls `on_wait` with the reason.
+    """
     if isinstance(spec, JobSpec):
         from qdp.tasks.encode import EncodeTask
 

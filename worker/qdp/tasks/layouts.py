@@ -12,9 +12,10 @@ from qdp.inputs.text import NO_FLOAT
 
 
 def shared_schema(names: Sequence[str], schemas: Sequence[tuple[str, pa.Schema]], is_text: bool) -> pa.Schema:
-    """One type for each kept column, which holds its values in every file without changing any.
+    """Return one type for each kept column, which holds its values in every file without changing any.
 
-    `schemas` has each file's place and types. In files of text, a column can always stay text.
+    `schemas` has each file's place and types. In CSV and JSON Lines files (`is_text`), a column whose types
+    conflict stays text, unless it is nested.
     """
     shared, exact = dict.fromkeys(names, pa.null()), set[str]()
     for place, field in ((place, field) for place, schema in schemas for field in schema):
@@ -43,7 +44,10 @@ def _check_storable(place: str, field: pa.Field) -> None:
 
 
 def align_features(layout: Layout, there: list[Feature], fitted_uri: str, place: str) -> Layout:
-    """`layout`, with its columns in the order of `there`. One list column or array can only be matched by width."""
+    """Return `layout` with its features in the order of `there`, the features of an earlier fit.
+
+    If either side has a single list column or array, the two are matched by width alone.
+    """
     here = layout.features
     widths, by_name = {f.name: f.width for f in there}, {feature.name: feature for feature in here}
     if widths == {feature.name: feature.width for feature in here}:

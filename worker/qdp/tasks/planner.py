@@ -58,7 +58,7 @@ def _id(revision: int, identity: dict[str, Any], inputs: str, fitted_in: Committ
 
 
 def earlier_plan(store: Store, plan: Plan, fitted_in: Committed | None) -> Plan | None:
-    """The plan that revision 2 stored for this job, if its shards hold what those of `plan` would.
+    """Return the plan that revision 2 stored for this job, if its shards hold what those of `plan` would.
 
     Revision 3 changed how text is read and how filters compare, and nothing else.
     """
@@ -69,7 +69,11 @@ def earlier_plan(store: Store, plan: Plan, fitted_in: Committed | None) -> Plan 
 
 
 def with_overruled_partitions(listing: Listing, wanted: Input) -> Listing:
-    """A file's column comes before its folder's key. Where files have both, a folder alone rules nothing out."""
+    """Put back into the listing the files that were ruled out by their folder, but have rows that pass.
+
+    A file's own column wins over its folder's key of the same name, so where files have both, the folder
+    alone rules nothing out.
+    """
     keys = {filter.column for filter in wanted.filters} & listing.partition_keys.keys()
     if not listing.ruled_out:
         return listing
@@ -92,9 +96,10 @@ def with_overruled_partitions(listing: Listing, wanted: Input) -> Listing:
 
 
 def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = None) -> Plan:
-    """The first file that has values settles the layout, and all others must fit it.
+    """Plan a whole output. The first file that has values settles the layout, and all others must fit it.
 
-    It has the fitted steps of `fitted_in`, the output that `preprocess.from` names. Its own are yet to be fitted.
+    The plan has the fitted steps of `fitted_in`, the output that `preprocess.from` names. The job's own steps
+    are yet to be fitted.
     """
     fitted_to = earlier.layout.features if fitted_in and (earlier := fitted_in.plan()) else []
     store, usual, without_values = listing.store, [f.name for f in fitted_to], dict[Entry, NoValuesError]()
@@ -154,7 +159,7 @@ def _open(listing: Listing, entry: Entry, wanted: Input, usual: Sequence[str] = 
 
 
 def warn(remarks: Mapping[str, Sequence[str]]) -> None:
-    """Each remark is made once, however many files it is about."""
+    """Log the remarks about each file as warnings. A remark comes once, however many files it is about."""
     places: dict[str, list[str]] = {}
     for place, said in remarks.items():
         for remark in said:
@@ -167,7 +172,7 @@ def warn(remarks: Mapping[str, Sequence[str]]) -> None:
 
 
 def plan_rows(spec: JobSpec, id: str, source: Source) -> Plan | None:
-    """For rows that are in no file; None if none passes the filters. Such a plan is never stored."""
+    """Plan rows that are in memory, or return None if none passes the filters. The plan is never stored."""
     if not (file := source.scan("memory")).rows:
         return None
     contents, layout = _settle(spec, file, source, None, [])
@@ -179,7 +184,10 @@ def plan_rows(spec: JobSpec, id: str, source: Source) -> Plan | None:
 def _settle(
     spec: JobSpec, file: InputFile, source: Source, fitted_in: Committed | None, fitted_to: list[Feature]
 ) -> tuple[Contents, Layout]:
-    """All that one file settles, so that a job is refused now and not after every file has been opened."""
+    """Work out the output's contents and the layout from one file.
+
+    A job that cannot run is then refused at once, and not after every file has been opened.
+    """
     layout, fitted = source.choose(file), fitted_in.fitted() if fitted_in else []
     source.table.remarks += doubts(source, file, layout, [feature.name for feature in fitted_to])
     if fitted_in:

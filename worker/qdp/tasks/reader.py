@@ -1,7 +1,8 @@
-"""Reading shards for several threads at once, without decoding a large row group or a gzipped file once for each.
+"""Reading shards on several threads, without decoding a large row group or a gzipped file once for each.
 
-Reading from the middle of one costs all the rows before. So a shard that starts deep in one takes over
-the cursor of the shard before it, and that shard reads ahead in order to pass the cursor on early.
+To read from the middle of such a group or file, all the rows before must be decoded. So a shard that starts
+deep in one takes over the cursor of the shard before it, and that shard reads ahead in order to pass the
+cursor on early.
 """
 
 import contextlib
@@ -30,7 +31,8 @@ class ReadTicket:
     """A shard's place in the order in which shards were given to this worker."""
 
     shard: Shard
-    #: Where the shard before ends, and its cursor once it is there; None if it failed.
+    #: The last span of the shard before, and a future for its cursor at the end of that span. The future's
+    #: result is None if that shard failed.
     before: tuple[Span, Future[Cursor | None]] | None
     cursor: Future[Cursor | None] = field(default_factory=Future)
 
@@ -44,7 +46,10 @@ class ShardReader:
         self._opening = functools.lru_cache(2 * threads)(lambda _: threading.Lock())
 
     def reserve(self, shard: Shard) -> ReadTicket:
-        """Tickets must be started in the order in which they were reserved, or one could wait for ever."""
+        """Return the shard's ticket.
+
+        Tickets must be started in the order in which they were reserved, or one could wait for ever.
+        """
         with self._lock:
             ticket = ReadTicket(shard, self._last)
             self._last = shard.spans[-1], ticket.cursor

@@ -17,9 +17,10 @@ from qdp.tasks.workspace import RowsConfig
 def reject_bad_rows(
     batch: Batch, job: RowsConfig, features: NDArray[Any], bad: BadRows
 ) -> tuple[Batch, BadRows]:
-    """The good rows, with `features` in place of the batch's own, and the others by their numbers in the file.
+    """Return the good rows, with `features` in place of the batch's own, and the faults of the bad rows.
 
-    The others are those in `bad` and those that could not be read. Unless the job skips them, they are an error.
+    The bad rows are those in `bad` and those that could not be read, and are returned by their numbers in the
+    file. Unless the job skips bad rows, the first one raises an InputError.
     """
     if not (bad := bad | batch.faults):
         return replace(batch, features=features), {}

@@ -24,7 +24,7 @@ _MOST_ROWS = 10_000
 def sample_rows(
     source: Source, file: InputFile, layout: Layout, made: FeatureMap, fitted: list[Fitted], steps: list[Step]
 ) -> NDArray[Any]:
-    """The good rows of the file's first batch, which may be none.
+    """Return the preprocessed features of the good rows in the file's first batch. There may be none.
 
     Steps that are not `fitted` yet are fitted to this batch, since the real fit takes a pass over the input.
     """

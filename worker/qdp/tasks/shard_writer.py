@@ -1,4 +1,4 @@
-"""Writing one shard: from batches of rows to stored files and a receipt, which does not count yet."""
+"""Writing one shard: from batches of rows to stored files, and a receipt that is not yet published."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -65,7 +65,10 @@ def write_shard(
 
 
 class _MatrixFile:
-    """The result's rows go into a lane's buffer, behind room for the header, and the store reads from there."""
+    """A shard's .npy file.
+
+    Rows go into a lane's buffer, after room for the header, and the store reads them from there.
+    """
 
     def __init__(self, writer: FileWriter, workspace: RowsWorkspace, lane: Lane, timings: Timings) -> None:
         self._writer, self._lane, self._timings = writer, lane, timings
@@ -76,7 +79,7 @@ class _MatrixFile:
         self._staged = self.rows = 0
 
     def append(self, batch: Batch) -> Written:
-        """Unless the job skips bad rows, it stops at the first."""
+        """Compute and append the results of a batch. Unless the job skips bad rows, stop at the first one."""
         columns, bad, start = [], BadRows(), 0
         while start < len(batch.rows) and (self._skips or not bad):
             self._context.check_running()

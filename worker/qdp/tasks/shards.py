@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class Span:
     """Rows [start, stop) of a file, counted among those that pass the filters."""
 
-    #: With only the pieces that these rows lie in.
+    #: The file, with only the pieces that these rows lie in.
     file: InputFile
     start: int
     stop: int

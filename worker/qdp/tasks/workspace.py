@@ -21,18 +21,19 @@ from qdp.storage.base import Entry
 from qdp.tasks.reader import ReadTicket, ShardReader
 from qdp.tasks.shards import Shard
 
-#: All of a worker's buffers together, unless it has so many lanes that each is at the least size.
+#: The bytes of all a worker's buffers together. A worker with many lanes may take more, since a lane's share
+#: is never less than LEAST_BUFFER.
 BUFFER_BUDGET = 384 << 20
 _MOST_LANES = {"cpu": 64, "cuda": 12}
 
 
 class RowsConfig:
-    """The job and its plan, less the list of files and the fitted values."""
+    """What a worker is told: the job and its plan, without the list of files and the fitted values."""
 
     def __init__(
         self, spec: JobSpec, connection: Connection, plan: Plan, witness: Entry | None = None
     ) -> None:
-        """`witness` is an input file by which a node shows that it shares a local input."""
+        """`witness` is an input file that a node must see, to show that it shares a local input's folder."""
         self.input, self.output_uri, self.connection = spec.input, spec.anchored().output.uri, connection
         self.plan_id, self.input_root, self.layout = plan.id, plan.input_root, plan.layout
         self.result, self.dtype, self.shard_count = result_of(plan), plan.dtype, plan.shard_count
@@ -49,7 +50,7 @@ class RowsConfig:
 
 
 class RowsWorkspace:
-    """Each lane carries a shard, so that reading, encoding and upload overlap."""
+    """A worker's lanes and reader. Each lane carries a shard, so reading, encoding and upload overlap."""
 
     def __init__(self, config: RowsConfig, context: WorkerContext, store: Store, most_lanes: int) -> None:
         self.config, self.context, self.store = config, context, store

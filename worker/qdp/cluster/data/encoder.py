@@ -15,7 +15,7 @@ from qdp.maps import Circuit
 
 
 class StateEncoder:
-    """For `map_batches`, or to call on a dict of NumPy arrays or PyTorch tensors.
+    """An encoder to pass to `map_batches`, or to call on a dict of NumPy arrays or PyTorch tensors.
 
     It replaces the `features` columns with the column `output`. `options` are those of `qdp.encode`.
     """

@@ -33,7 +33,7 @@ def encode_parquet(
 ) -> ray.data.Dataset:
     """Run or resume the job now, as `qdp.run` does, and return `read_references(output)`.
 
-    `fields` are those of a job, without their sections: `features`, `keep`, `qubits`, `reps`, `dtype` and so on.
+    `fields` are a job's fields without their section names: `features`, `keep`, `qubits`, `dtype` and so on.
     """
     spec = JobSpec.from_fields(_input(paths), output, method=method, **fields)
     pool = RayPool("auto", device, workers, nodes=nodes, options=ray_options)

@@ -1,4 +1,4 @@
-"""Any Ray dataset to a committed output. It commits whole or not at all, but cannot resume."""
+"""Writing any Ray dataset to an output. The sink commits all rows or none, and cannot resume."""
 
 import contextlib
 import os
@@ -54,9 +54,9 @@ class _Written:
 
 
 class StateSink(ray.data.Datasink[_Written | None]):
-    """For `Dataset.write_datasink`, which encodes the rows as it writes them. Afterwards, `manifest` is set.
+    """A sink for `Dataset.write_datasink` that encodes rows as it writes them, and then sets `manifest`.
 
-    `fields` are those of a job, without their sections: `features`, `keep`, `qubits`, `reps`, `dtype` and so on.
+    `fields` are a job's fields without their section names: `features`, `keep`, `qubits`, `dtype` and so on.
     """
 
     def __init__(
@@ -134,7 +134,10 @@ class StateSink(ray.data.Datasink[_Written | None]):
         return _Written(ctx.task_idx, plan.layout.features, contents, receipts)
 
     def on_write_complete(self, write_result: Any) -> None:
-        """Each task's result counts once, so the files of one that Ray ran twice are swept."""
+        """Commit the shards that the write tasks made.
+
+        Each task's result counts once, so if Ray ran a task twice, the spare files are deleted.
+        """
         written = sorted(filter(None, write_result.write_returns), key=lambda part: part.task)
         if not written:
             raise InputError("The dataset has no rows.")

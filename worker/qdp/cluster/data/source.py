@@ -1,4 +1,7 @@
-"""A committed output as a Ray dataset. Both kinds are built from the manifest, so neither ever encodes."""
+"""Reading a committed output as a Ray dataset, either of references to shards or of states.
+
+Both datasets are built from the manifest, so neither runs the job again.
+"""
 
 import itertools
 import os
@@ -32,7 +35,10 @@ def read_references(
     region: str | None = None,
     snapshot: int | None = None,
 ) -> ray.data.Dataset:
-    """A row for each shard: `shard`, `first_row`, `rows`, the URIs `states` and `sidecar`, `bytes`, `checksum`."""
+    """Return a Ray dataset with one row for each shard of an output.
+
+    Its columns are `shard`, `first_row`, `rows`, the URIs `states` and `sidecar`, `bytes` and `checksum`.
+    """
     return references_of(Committed.require(open_store(uri, Connection(endpoint, region)), snapshot))
 
 
@@ -52,7 +58,7 @@ def references_of(output: Committed) -> ray.data.Dataset:
         for number, (start, receipt) in enumerate(zip(starts, receipts, strict=False))
     ]
     session.stay_connected()
-    # In blocks, so that a step that maps over them is spread over the cluster.
+    # The table is cut into blocks, so that a step that maps over the references is spread over the cluster.
     table, step = pa.Table.from_pylist(references), -(-len(references) // 200)
     return ray.data.from_arrow([table.slice(n, step) for n in range(0, len(table), step)])
 
@@ -66,7 +72,11 @@ def read_states(
     ray_options: dict[str, Any] | None = None,
     snapshot: int | None = None,
 ) -> ray.data.Dataset:
-    """Each row's state or measurements in `column`, beside the columns of `Dataset.rows`. See `as_complex`."""
+    """Return a Ray dataset with each row's state or measurements in `column`.
+
+    The other columns are those of `Dataset.rows`. A complex state comes as pairs of real numbers, which
+    `as_complex` converts.
+    """
     source = _States(Committed.require(open_store(uri, Connection(endpoint, region)), snapshot), column)
     session.stay_connected()
     states: ray.data.Dataset = ray.data.read_datasource(source, ray_remote_args=ray_options)

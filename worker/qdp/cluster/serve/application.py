@@ -30,7 +30,10 @@ _REQUESTS_A_BATCH = 16
 
 
 def app(arguments: Mapping[str, Any]) -> serve.Application:
-    """The builder that a Serve config names as `qdp.cluster.serve:app`. `arguments` are those of `Settings`."""
+    """Build the application that a Serve config names as `qdp.cluster.serve:app`.
+
+    `arguments` holds the fields of `Settings`.
+    """
     return deploy(Encoder, Settings.parse(dict(arguments), at="args", snake_case=True))
 
 
@@ -81,7 +84,8 @@ class Encoder:
         features = await asyncio.to_thread(self._prepare, body, given, wanted)
         headers = {"Qdp-Manifest": self._dataset.output.digest}
         if isinstance(result := self._dataset.result, Measured):
-            # Alone, since shots go by a row's place in its request, and simulating may yet find a bad row.
+            # Requests for measurements are not batched, since a row's shots depend on its place in its
+            # request, and simulating may yet find a bad row.
             content, headers["Qdp-Truncation"] = await asyncio.to_thread(
                 self._measure, result, features, wanted
             )
@@ -90,7 +94,7 @@ class Encoder:
         return Response(content, media_type=wanted, headers=headers)
 
     def _measure(self, result: Measured, features: NDArray[Any], wanted: str) -> tuple[bytes, str]:
-        """The body, and the largest bound on the error of truncation."""
+        """Measure the rows. Returns the response's body, and the largest bound on the error of truncation."""
         device = self._dataset.device
         with self._measuring:
             values, bounds = result.with_bounds(device.put(features), device)
@@ -137,7 +141,8 @@ class Encoder:
         return await asyncio.to_thread(self._encode, requests)
 
     def _encode(self, requests: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        # Joined with complex rows, real ones would be summed in another order, and could differ in a last bit.
+        # If real rows were joined with complex ones, they would be summed in another order, and could differ
+        # in a last bit.
         if len({(rows.dtype, rows.shape[1]) for rows in requests}) > 1:
             return [self._encode([rows])[0] for rows in requests]
         device = self._dataset.device

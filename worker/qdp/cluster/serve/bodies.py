@@ -13,13 +13,16 @@ from qdp.errors import printable
 
 JSON, NPY = "application/json", "application/x-npy"
 _MAGIC = b"\x93NUMPY"
-#: The longest that Python writes a float64, with its comma.
+#: The most bytes that Python's `json` writes for a float64, with its comma.
 _JSON_BYTES_A_NUMBER = 25
 _SHAPES = 'Send {"rows": [[1, 2], [3, 4]]}, {"rows": [{"a": 1, "b": 2}]}, or a .npy file.'
 
 
 def kind_of(body: bytes, content_type: str) -> str:
-    """By the bytes where they tell, since curl calls everything a form."""
+    """Tell whether a body is JSON or .npy.
+
+    The body's first bytes count as well as its content type, since curl labels every body as a form.
+    """
     named = content_type.partition(";")[0].strip().lower()
     if body.startswith(_MAGIC) or named == NPY:
         return NPY
@@ -29,7 +32,7 @@ def kind_of(body: bytes, content_type: str) -> str:
 
 
 def parse(body: bytes, kind: str, max_rows: int) -> Any:
-    """Rows that `RowPreparer.prepare` takes."""
+    """Parse a request's body into rows that `RowPreparer.prepare` takes."""
     rows = _from_npy(body) if kind == NPY else _from_json(body)
     if not len(rows):
         raise HTTPException(400, "There are no rows.")
@@ -39,7 +42,7 @@ def parse(body: bytes, kind: str, max_rows: int) -> Any:
 
 
 def response_size(amplitudes: int, dtype: np.dtype[Any], kind: str) -> int:
-    """At most, apart from a few bytes around the numbers."""
+    """Return the most bytes that a response can take, apart from a few bytes around the numbers."""
     return amplitudes * (dtype.itemsize if kind == NPY else _JSON_BYTES_A_NUMBER * (1 + (dtype.kind == "c")))
 
 
@@ -75,7 +78,10 @@ def _from_json(body: bytes) -> list[Any]:
 
 
 def _from_npy(body: bytes) -> NDArray[Any]:
-    """The header is never trusted for a size, and objects, which would be a pickle, are never loaded."""
+    """Read a .npy body, without trusting the size that its header gives.
+
+    An array of objects would be a pickle, and is never loaded.
+    """
     stream, formats = io.BytesIO(body), np.lib.format
     try:
         is_first = formats.read_magic(stream) == (1, 0)

@@ -41,7 +41,10 @@ class LoopbackEncoder(Encoder):
 
 @contextlib.contextmanager
 def serving(arguments: Mapping[str, Any], host: str, port: int) -> Iterator[None]:
-    """What can be refused without Ray is refused before it starts."""
+    """Serve on a private Ray until the context ends.
+
+    The settings, the output and the port are checked before Ray starts.
+    """
     settings = Settings.parse(dict(arguments), snake_case=True)
     open_output(settings)
     try:
@@ -66,7 +69,7 @@ def serving(arguments: Mapping[str, Any], host: str, port: int) -> Iterator[None
 
 
 def _exposed_addresses(service_port: int) -> list[str]:
-    """Where our child processes listen beyond loopback, apart from the port that the user asked for."""
+    """List where our child processes listen beyond loopback, apart from the port that the user asked for."""
     exposed = set()
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):

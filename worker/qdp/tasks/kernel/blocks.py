@@ -24,7 +24,7 @@ from qdp.spec.quantity import rough_size
 from qdp.tasks.kernel import way
 from qdp.tasks.kernel.sides import Side
 
-#: What the blocks in host memory may take together, unless two of them are larger.
+#: The bytes that the cached blocks may take in host memory. Two blocks are held even if they exceed this.
 HOST_BLOCKS_BYTES = 384 << 20
 MOST_BLOCK_BYTES = 8 << 30
 #: The rows that a thread finishes at a time.
@@ -32,7 +32,7 @@ _STRIP = 64
 
 
 class Comparison:
-    """It computes one tile at a time, on all its threads. Several threads may ask it to."""
+    """Computes the tiles of one matrix, one at a time and on all its threads. Any thread may call `fill`."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Comparison:
         threads: Threads,
         memory: int | None = None,
     ) -> None:
-        """`memory` is the host's that it may plan with, which by default is all that is free."""
+        """`memory` is the bytes of host memory to plan with, which by default is all that is free."""
         self._kernel, self._threads, self._is_dense = kernel, threads, simulation.way == "state"
         self._rows, self._columns, self._is_square = sides[0], sides[1] or sides[0], not sides[1]
         self._comparer = way.comparer_for(kernel, simulator, simulation, self._rows, self._columns)
@@ -66,7 +66,10 @@ class Comparison:
     def fill(
         self, tile: Tile, out: Values, mirror: Values | None, check_running: Callable[[], None] = lambda: None
     ) -> float:
-        """Write a tile's values, and their transpose if it is mirrored. Returns their bound on truncation."""
+        """Write a tile's values to `out`, and their transpose to `mirror` if the tile is mirrored.
+
+        Returns the bound on the error that truncation has caused in them.
+        """
         down, across = (bands_of(band, -(-len(band) // self._block_rows)) for band in tile[:2])
         is_diagonal, truncation = self._is_square and not tile.is_mirrored, 0.0
         with self._turn, self._device.use(), one_blas_thread():
@@ -81,7 +84,10 @@ class Comparison:
         return truncation + self._inherited
 
     def _finish(self, tile: Tile, values: Values, mirror: Values) -> None:
-        """Rounding may have left a value above 1. A symmetric matrix becomes exactly so, with a diagonal of 1."""
+        """Draw the shots, if any, cap the values that rounding has left above 1, and fill the mirror.
+
+        A symmetric matrix becomes exactly symmetric, with a diagonal of 1.
+        """
         shots, seed, column = self._kernel.shots, self._kernel.seed, tile.columns.start
 
         def task(start: int, stop: int) -> None:
@@ -92,7 +98,10 @@ class Comparison:
         self._threads.spans(task, len(values), _STRIP)
 
     def _block(self, side: Side, rows: range) -> Held:
-        """The blocks that were used longest ago make room for a new one, but never the last."""
+        """Return a block of a side's rows, from the cache if it is there.
+
+        The blocks that were used longest ago make room for a new one, but the most recent block always stays.
+        """
         if (key := (id(side), rows)) not in self._held:
             sizes = [block.nbytes for block in self._held.values()]
             while len(sizes) > 1 and sum(sizes) + max(sizes) > self._budget:

@@ -23,15 +23,15 @@ log = logging.getLogger(__name__)
 class Side:
     """The rows of an output or of an array."""
 
-    #: For messages: an output's place, or an argument's name.
+    #: What messages call the side: an output's place, or an argument's name.
     name: str
     holds: Literal["states", "features", "measurements"]
     count: int
     width: int
     dtype: np.dtype[Any]
-    #: Some rows as they are stored, in host memory.
+    #: Reads a range of rows into host memory, as they are stored.
     read: Callable[[range], NDArray[Any]]
-    #: Unknown for an array of states or of measurements.
+    #: The feature map is unknown for an array of states or of measurements.
     feature_map: FeatureMap | None = None
     dataset: Dataset | None = None
 
@@ -52,13 +52,13 @@ class Side:
 
     @property
     def is_real(self) -> bool:
-        """Whether its states are."""
+        """Whether the side's states are real, be they stored or made from its features."""
         is_made_complex = self.holds == "features" and self.feature_map and not self.feature_map.is_real
         return self.dtype.kind != "c" and not is_made_complex
 
     @property
     def simulator(self) -> Simulator:
-        """That of the job that stored it."""
+        """The simulator settings of the job that stored this side, or the defaults for an array."""
         stored = self.dataset.manifest.spec.get("simulator", {}) if self.dataset is not None else {}
         return Simulator.parse(stored, at="the manifest's spec.simulator")
 

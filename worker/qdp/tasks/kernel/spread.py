@@ -12,14 +12,15 @@ from qdp.tasks.kernel.sides import Side
 log = logging.getLogger(__name__)
 
 _SAMPLE, _MOST_ROWS = 20_000, 64
-#: A few states may be unlike all the others for good reasons.
+#: A matrix with fewer rows or columns gets no warning, since a few states may be unalike for good reasons.
 _LEAST_ROWS = 7
-#: The encodings that have been warned of, each with whether the kernel was a Gaussian, and its values near 1.
+#: The warnings given so far: the encoding, whether the kernel was a Gaussian, and whether its values were
+#: near 1.
 _warned: set[tuple[str, bool, bool]] = set()
 
 
 class Spread:
-    """An even sample of a matrix, which may be a stored one."""
+    """A random sample of the values off a matrix's diagonal. The matrix may be in memory or stored."""
 
     def __init__(self, matrix: Any, kernel: Kernel, side: Side, is_square: bool) -> None:
         self._is_gaussian, self._side = kernel.type == "gaussian", side
@@ -28,11 +29,15 @@ class Spread:
         rows = np.sort(random.choice(height, min(height, _MOST_ROWS), replace=False))
         columns = np.sort(random.choice(width, min(width, _SAMPLE // len(rows)), replace=False))
         self.sample = matrix[np.ix_(rows, columns)][(rows[:, None] != columns) | (not is_square)]
-        #: The mean fidelity of random states, unless the kernel is no fidelity.
+        #: The mean fidelity of random states, or None for a Gaussian kernel.
         self.random = None if self._is_gaussian else 2.0**-side.qubits
 
     def warn(self) -> None:
-        """Once for each encoding, or a search over its settings would repeat the warning for every fold."""
+        """Warn if nearly all values are close to 0, or close to 1.
+
+        The warning comes once for each encoding, or a search over its settings would repeat it for every
+        fold.
+        """
         if not self._is_telling:
             return
         low, high = np.quantile(self.sample, [0.05, 0.99])

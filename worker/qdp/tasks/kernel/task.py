@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 #: Raise this when a matrix's values change, so that no job resumes from tiles made the old way.
 REVISION = 1
 WAIT_SECONDS = 5.0
-#: A tile is then 512 MiB, and is written in one request.
+#: With bands of this many rows a tile is 512 MiB, and is still written in one request.
 _MOST_BAND_ROWS = 8192
-#: This much comparing counts as a byte of states, for a tile's deadline.
+#: For a tile's deadline, this much time spent comparing counts as one byte of states.
 _NANOSECONDS_A_BYTE = 32
 
 
@@ -47,7 +47,10 @@ class KernelTask(OutputTask[KernelPlan]):
         connection: Connection | None = None,
         on_wait: Callable[[str | None], None] | None = None,
     ) -> None:
-        """With `on_wait` it waits for its inputs to be committed. That is told why, and None once they are."""
+        """Given `on_wait`, the task waits for its inputs to be committed.
+
+        `on_wait` is called with the reason for the wait, and with None once the wait is over.
+        """
         check_kernel_places(spec)
         self.settings = self._spec = spec
         self._connection = connection or Connection.of(spec).overridden_by_environment()
@@ -55,7 +58,10 @@ class KernelTask(OutputTask[KernelPlan]):
 
     @cached_property
     def _inputs(self) -> dict[str, Committed]:
-        """They are read once, so that one snapshot of each serves the whole run."""
+        """The outputs to compare, by field.
+
+        They are read once, so that one snapshot of each serves the run.
+        """
         notice = None
         while True:
             try:
@@ -89,9 +95,8 @@ class KernelTask(OutputTask[KernelPlan]):
         output.check_kind(identity := self._spec.identity())
         try:
             output.check_identity(identity)
-            with contextlib.suppress(
-                NotCommittedError
-            ):  # A whole matrix stands although its inputs are gone.
+            # A committed matrix stays valid even if its inputs are gone.
+            with contextlib.suppress(NotCommittedError):
                 check_same_sides(output, self._read_inputs())
         except OutputError:
             if self._spec.output.mode != "replace":
@@ -157,7 +162,11 @@ class KernelTask(OutputTask[KernelPlan]):
 
 
 class _Tiles:
-    """The scheduler gives a worker a run of tiles in this order, in which each shares a band with the last."""
+    """A plan's tiles as shards.
+
+    The scheduler gives a worker consecutive tiles, and in this order each tile shares a band with the one
+    before.
+    """
 
     def __init__(self, plan: KernelPlan, pair_nanoseconds: float) -> None:
         self._tiles = plan.kernel.tiles
@@ -179,7 +188,10 @@ class _Tiles:
 
 
 def _bands(spec: KernelJobSpec, simulation: Simulation, rows: int, columns: int | None) -> tuple[int, int]:
-    """How many bands each axis has. They are wider than suits a worker only if there would be too many tiles."""
+    """Return the number of bands on each axis.
+
+    Bands are wider than suits a worker only if there would otherwise be too many tiles.
+    """
     most = min(_MOST_BAND_ROWS, max(1, math.isqrt(parse_size(spec.output.shard_size) // 8)))
     size = min(most, way.band_rows(spec.kernel, simulation))
     while count_tiles(-(-rows // size), columns and -(-columns // size)) > MAX_SHARDS:

@@ -1,4 +1,4 @@
-"""How two sides are compared, and the size of the tiles that suits it. Neither depends on the machine."""
+"""Choosing how two sides are compared, and a size of tile to suit. Neither depends on the machine."""
 
 import math
 from typing import Any
@@ -13,9 +13,9 @@ from qdp.spec.measure import Simulator
 from qdp.tasks.kernel.sides import Side
 
 _SAMPLE_ROWS = 8
-#: What the states of one band should take. A worker holds a few bands.
+#: The bytes that the states of one band should take. A worker holds a few bands.
 _BAND_BYTES = 96 << 20
-#: What a tile should take on one core.
+#: The time that a tile should take on one core.
 _TILE_NANOSECONDS = 16e9
 #: With fewer rows than these in a band, fetching or making the states would take longer than comparing them.
 _LEAST_FOR_MEMORY, _LEAST_FOR_TIME = 256, 32
@@ -56,6 +56,9 @@ def band_rows(kernel: Kernel, simulation: Simulation) -> int:
 
 
 def inherited_truncation(kernel: Kernel, rows: Side, columns: Side) -> float:
-    """The most by which truncated measurements may have changed a Gaussian. Its slope is below sqrt(2 gamma/e)."""
+    """Return the most by which truncated measurements may have changed a value of a Gaussian kernel.
+
+    The bound uses that the Gaussian's slope is at most sqrt(2 gamma / e).
+    """
     bounds = [side.dataset.manifest.truncation or 0 for side in (rows, columns) if side.dataset is not None]
     return min(1, math.sqrt(2 * (kernel.gamma or 1) / math.e * rows.width) * sum(bounds))

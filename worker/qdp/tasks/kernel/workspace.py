@@ -32,7 +32,10 @@ _LANES = {"cpu": 2, "cuda": 6}
 
 
 class TilesConfig:
-    """It holds the manifests that the driver read, so a worker never sees another commit of an input."""
+    """What a worker is told about a kernel job.
+
+    It holds the manifests that the driver read, so a worker never sees another commit of an input.
+    """
 
     def __init__(
         self,
@@ -138,7 +141,7 @@ def open_sides(inputs: Mapping[str, Committed]) -> tuple[Side, Side | None]:
 
 @contextmanager
 def as_input() -> Iterator[None]:
-    """A damaged output is bad input to a job that reads it."""
+    """Turn an OutputError into an InputError, since a damaged output is bad input to a job that reads it."""
     try:
         yield
     except OutputError as error:
