@@ -1,7 +1,5 @@
 """Planning an append: the new files, read and encoded as the output's first files were."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pyarrow as pa
 
 from qdp.dataset.files import ShardFiles, join_tables
@@ -33,11 +31,7 @@ def plan_append(spec: JobSpec, base: Committed, new: Listing, **fields: str) -> 
         file = source.scan(format)
         return file, planner.check_file(spec, file, source, layout) if file.rows else None, table.remarks
 
-    pool = ThreadPoolExecutor(planner.PARALLEL_FILES)
-    try:
-        admitted = list(pool.map(admit, new.files))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    admitted = planner.map_files(admit, new.files)
     planner.warn({new.store.locate(file.path): remarks for file, _, remarks in admitted})
     if not (schemas := [(new.store.locate(file.path), schema) for file, schema, _ in admitted if file.rows]):
         return None

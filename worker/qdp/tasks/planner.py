@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -41,6 +41,7 @@ from qdp.tasks.layouts import align_features, shared_schema
 from qdp.tasks.sample import sample_rows
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 #: Raise this when results or planning change, so that no job resumes from shards made the old way.
 REVISION = 3
@@ -132,11 +133,7 @@ def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = Non
             file = source.scan(format)
         return file, check_file(spec, file, source, layout) if file.rows else None, source.table.remarks
 
-    pool = ThreadPoolExecutor(PARALLEL_FILES)
-    try:
-        admitted = list(pool.map(admit, [*without_values, *listing.files[start:]]))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    admitted = map_files(admit, [*without_values, *listing.files[start:]])
     for warning in listing.warnings:
         log.warning("%s", warning)
     warn({store.locate(file.path): remarks for file, _, remarks in admitted})
@@ -151,6 +148,15 @@ def make_plan(spec: JobSpec, listing: Listing, fitted_in: Committed | None = Non
         input_root=store.uri,
         layout=with_kept_types(layout, schemas, first.format, listing.partition_keys),
     )
+
+
+def map_files(call: Callable[[Entry], T], files: Sequence[Entry]) -> list[T]:
+    """Return `call`'s result for each file, from several threads. An error cancels the calls not begun."""
+    pool = ThreadPoolExecutor(PARALLEL_FILES)
+    try:
+        return list(pool.map(call, files))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _open(listing: Listing, entry: Entry, wanted: Input, usual: Sequence[str] = ()) -> tuple[Source, str]:
