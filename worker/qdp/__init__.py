@@ -45,7 +45,8 @@ _HOMES = {
 }
 #: `from qdp import *` leaves out `open`, which would hide Python's own, and the modules, which may need an extra.
 __all__ = [name for name in _HOMES if name != "open"]
-#: Programs may import some of those names from the modules that once defined them. Each now stands for this one.
+#: Programs may import public names from the modules that once defined them. Those modules are now aliases of
+#: `qdp`.
 _FORMER_MODULES = ("engines.arrays", "engines.mahout", "gram", "jobs", "output", "output.models")
 sys.modules.update({f"qdp.{name}": sys.modules[__name__] for name in _FORMER_MODULES})
 

@@ -1,6 +1,7 @@
-"""The arrays, tensors, frames and lists that users hold, as NumPy or CuPy arrays.
+"""Converts the arrays, tensors, frames and lists that users hold to NumPy or CuPy arrays.
 
-PyTorch and pandas are looked up among the loaded modules: whoever holds one of their objects imported them.
+PyTorch and pandas are never imported here, only looked up among the loaded modules. A program that holds one
+of their objects has imported them already.
 """
 
 import numbers
@@ -32,7 +33,10 @@ def device_of(x: Any) -> Device:
 
 
 def as_array(x: Any) -> Array:
-    """`x` as a numeric NumPy or CuPy array of one or two dimensions, where it is, and a view if possible."""
+    """`x` as a numeric NumPy or CuPy array of one or two dimensions.
+
+    The array is on the same device as `x`, and is a view of `x` where that is possible.
+    """
     if is_a(x, "torch", "Tensor"):
         array = view(_plain_tensor(x))
     elif device_of(x).kind == "cuda":
@@ -57,12 +61,13 @@ def as_array(x: Any) -> Array:
 
 
 def on_host(x: Any) -> Array:
-    """As `as_array`, but copied from a GPU if it is on one."""
+    """`x` as a numeric NumPy array of one or two dimensions. An array on a GPU is copied to the host."""
     with (device := device_of(x)).use():
         return device.fetch(as_array(x))
 
 
 def is_a(x: Any, module: str, name: str) -> bool:
+    """Whether `x` is an instance of the class `module.name`. The module is not imported to find out."""
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
@@ -71,7 +76,7 @@ def is_sparse(x: Any) -> bool:
 
 
 def warn_of_labels(x: Any, array: Array) -> None:
-    """All columns of a frame are features, so a label that was left in it is one too."""
+    """Warn if a column of the frame `x` looks like a label, since every column is encoded as a feature."""
     names = [str(name) for name in getattr(x, "column_names", None) or getattr(x, "columns", ())]
     if array.ndim != 2 or len(names) != array.shape[1] or not isinstance(array, np.ndarray):
         return
@@ -82,14 +87,14 @@ def warn_of_labels(x: Any, array: Array) -> None:
 
 
 def view(x: Any) -> Array:
-    """The memory of a tensor, or of any GPU array, as a NumPy or CuPy array."""
+    """A NumPy or CuPy array that shares its memory with `x`, which is a tensor or any array on a GPU."""
     if device_of(x).kind == "cpu":
         return x.numpy()
     return x if isinstance(x, cuda.xp().ndarray) else cuda.from_dlpack(x)
 
 
 def bad_row_error(x: Any, bad: BadRows) -> InputError:
-    """In a frame, rows and columns go by their labels too."""
+    """The error for the bad rows of `x`. For a pandas object, it names the row and column by their labels."""
     if not (is_a(x, "pandas", "DataFrame") or is_a(x, "pandas", "Series")):
         return bad_rows_error(bad)
     column, reason = bad[row := min(bad)]
@@ -111,7 +116,11 @@ def _not_rows(x: Any) -> InputError:
 
 
 def _plain_tensor(x: Any) -> Any:
-    """A tensor that NumPy or CuPy can view: dense, with no gradient, lazy sign or type of PyTorch's own."""
+    """`x` as a tensor that NumPy or CuPy can view.
+
+    The result is dense, and has no gradient, no lazy conjugation or negation, and no dtype that only PyTorch
+    has.
+    """
     torch = sys.modules["torch"]
     if x.requires_grad and torch.is_grad_enabled():
         warn_caller(
@@ -178,7 +187,7 @@ def _item_on_host(item: Any) -> Array:
 
 
 def _refuse_masked(x: Any) -> None:
-    """NumPy drops a mask in silence, which would encode whatever lies under it."""
+    """Treat a row with a masked value as bad. NumPy would drop the mask and encode the value under it."""
     if not any(isinstance(part, np.ma.MaskedArray) for part in (x if isinstance(x, list | tuple) else [x])):
         return
     mask = np.atleast_2d(np.ma.getmaskarray(np.ma.asarray(x)))

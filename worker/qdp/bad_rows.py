@@ -1,4 +1,4 @@
-"""Rows that cannot be encoded, in the one form that readers, preprocessing and feature maps all give."""
+"""Rows that cannot be encoded. Readers, preprocessing steps and feature maps all report them in this form."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ class Fault(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        """What follows the row's number in a message."""
+        """The column and the reason, as the text that follows the row's number in a message."""
         return printable(f"{'' if self.column in (None, '') else f', column {self.column}'}: {self.reason}.")
 
 
@@ -24,7 +24,10 @@ BadRows: TypeAlias = dict[int, Fault]
 
 
 def first_faults(x: NDArray[Any], wrong: NDArray[np.bool_], complaint: str) -> BadRows:
-    """The rows of `x` that have a `wrong` value. The `complaint` is for a value that is finite."""
+    """The first fault of each row of `x` in which the mask `wrong` is set.
+
+    The reason is "NaN", "infinity", or for a finite value the value followed by `complaint`.
+    """
     if not wrong.any():  # Far quicker than by row, when rows are short.
         return {}
     rows = np.flatnonzero(wrong.any(axis=1))
@@ -38,7 +41,10 @@ def first_faults(x: NDArray[Any], wrong: NDArray[np.bool_], complaint: str) -> B
 
 
 def bad_rows_error(bad: BadRows, label: Callable[[Any], str] = str, note: str = "") -> InputError:
-    """Names the first bad row, followed by the `note`. `label` turns its fault's column into a name."""
+    """An error that names the first bad row and its fault, and counts the bad rows.
+
+    `note` is put after the row's number, and `label` turns the fault's column into a name.
+    """
     column, reason = bad[row := min(bad)]
     count = f" {len(bad):,} rows are bad." if len(bad) > 1 else ""
     fault = Fault(None if column is None else label(column), reason)

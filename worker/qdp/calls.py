@@ -1,4 +1,4 @@
-"""A user's call of a public function: errors for arguments that do not fit it, and warnings that point at it."""
+"""Errors for wrong arguments to a public function, and warnings that point at the user's line."""
 
 import functools
 import inspect
@@ -14,12 +14,15 @@ from qdp.errors import CallError, SpecError, printable, suggest
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: These stand between a user's line and our code, as in a Pipeline.
+#: Frames of these packages may lie between a user's line and our code, as in a scikit-learn Pipeline.
 _PACKAGES_ON_THE_WAY = ("qdp", "sklearn", "joblib", "contextlib")
 
 
 def explains_signature(function: Callable[P, R]) -> Callable[P, R]:
-    """A call that does not fit the signature gets a CallError, which says what the function takes."""
+    """Decorate a function so that a call that does not fit its signature raises a CallError.
+
+    The error suggests the keyword that may have been meant, or lists the function's arguments.
+    """
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
@@ -48,7 +51,7 @@ def _signature_fault(
 
 
 def keywords_of(function: Callable[..., Any]) -> list[str]:
-    """The names of a function's own arguments."""
+    """The names of a function's parameters, without `self` and `**keywords`."""
     parameters = inspect.signature(function).parameters.values()
     return [p.name for p in parameters if p.name != "self" and p.kind != p.VAR_KEYWORD]
 
@@ -64,7 +67,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 
 def check_callback(name: str, value: Any, *arguments: str) -> None:
-    """`value` must be None, or a function that takes that many arguments."""
+    """Raise a CallError unless `value` is None or a function that can be called with `arguments`."""
     try:
         if value is not None:
             inspect.signature(value).bind(*arguments)
@@ -77,14 +80,14 @@ def check_callback(name: str, value: Any, *arguments: str) -> None:
 
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
-    """The choice that `value` names, in any case."""
+    """The one of `choices` that `value` names, ignoring case. Raises a SpecError if there is none."""
     if (text := str(value).strip().lower()) not in (choices := list(choices)):
         raise SpecError(f"{name}: {described(value)} is not allowed. {suggest(text, choices)}")
     return text
 
 
 def described(value: Any) -> str:
-    """A short value as it is written, and any other by its type."""
+    """`value` in words for a message: its repr if that is short and simple, else its start or its type."""
     if isinstance(value, type):
         return f"the class {value.__name__}"
     text = repr(value) if isinstance(value, str | bytes | numbers.Number | list | tuple | None) else ""
@@ -99,7 +102,10 @@ def described(value: Any) -> str:
 
 
 def warn_caller(message: str) -> None:
-    """A UserWarning at the user's line, once for the call there, however often that call comes to this point."""
+    """Issue a UserWarning that points at the user's line.
+
+    Each message is issued once for each call made there.
+    """
     entry, level = sys._getframe(), 2
     while entry.f_back and entry.f_back.f_globals.get("__name__", "").split(".")[0] in _PACKAGES_ON_THE_WAY:
         entry, level = entry.f_back, level + 1

@@ -1,4 +1,4 @@
-"""The base of everything that is stored as JSON, and digests of such things."""
+"""The base class of everything that is stored as JSON, and SHA-256 digests of stored data."""
 
 import hashlib
 import json
@@ -28,7 +28,10 @@ class Document(BaseModel):
 
     @classmethod
     def from_json(cls, data: bytes, place: str) -> Self:
-        """Unknown fields are ignored; an unknown format version is refused."""
+        """Parse a document that was read from `place`, or raise an OutputError.
+
+        Unknown fields are ignored, but an unknown format version is refused.
+        """
         try:
             return cls.model_validate_json(data)
         except ValidationError as error:

@@ -71,12 +71,16 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 
 def _spelling(name: str) -> str:
-    """What is left without case, separators and a prefix for a count: `numQubits` and `n_qubits` are `qubits`."""
+    """`name` without case, separators or a prefix for a count: `numQubits` and `n_qubits` both give `qubits`."""
     return re.sub("^(n|num)_|^num(?=[A-Z])|[-_ ]", "", name).lower()
 
 
 def _shortened(wrong: str, names: list[str]) -> list[str]:
-    """The few names of which `wrong` is the start or the last words: `amp` for `amplitude`, `bond` for `maxBond`."""
+    """The names that `wrong` may abbreviate, or none if there are more than three.
+
+    An abbreviation is a name's start or its last words, such as `amp` for `amplitude` or `bond` for
+    `maxBond`.
+    """
     ending = words(wrong) if wrong.isalpha() else []
     near = [
         name
@@ -88,7 +92,11 @@ def _shortened(wrong: str, names: list[str]) -> list[str]:
 
 
 def _misspelt(wrong: str, names: list[str]) -> list[str]:
-    """The nearest names, if they are one slip away, or one slip in four letters for a long name."""
+    """The names that `wrong` may be a misspelling of.
+
+    Those are the nearest names, if they are within one slip, or within one slip in four letters for a long
+    name.
+    """
     given, spellings = _spelling(wrong), {_spelling(name): name for name in names}
     slips = {near: _slips(given, near) for near in difflib.get_close_matches(given, spellings, n=8)}
     fewest = min(slips.values(), default=0)
@@ -100,7 +108,7 @@ def _misspelt(wrong: str, names: list[str]) -> list[str]:
 
 
 def _slips(first: str, second: str) -> int:
-    """How many letters are missing, extra, wrong or out of place."""
+    """The number of letters that are missing, extra, wrong or out of place between two words."""
     edits = [edit for edit in difflib.SequenceMatcher(a=first, b=second).get_opcodes() if edit[0] != "equal"]
     count = sum(max(b - a, d - c) for _, a, b, c, d in edits)
     is_moved = sorted(first) == sorted(second) and all(edit[0] != "replace" for edit in edits)

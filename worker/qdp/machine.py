@@ -34,7 +34,7 @@ def available_memory() -> int:
 
 
 def address_of(interface: str) -> str:
-    """Its first IPv4 address, or else its first IPv6 address that is not link-local."""
+    """The first IPv4 address of a network interface, or else its first IPv6 address that is not link-local."""
     interfaces = psutil.net_if_addrs()
     if interface not in interfaces:
         raise SpecError(f"There is no network interface {interface!r}. {suggest(interface, interfaces)}")
@@ -46,7 +46,10 @@ def address_of(interface: str) -> str:
 
 
 def _numbers(name: str) -> list[int]:
-    """The numbers in a cgroup file; none when it is absent or says that there is no limit."""
+    """The numbers in a cgroup file.
+
+    The list is empty if the file is absent or says that there is no limit.
+    """
     try:
         words = (CGROUP / name).read_text().split()
     except OSError:

@@ -68,7 +68,7 @@ class _QuantumTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc
         return map_for_rows(circuit or encoding, width, states=False)
 
     def _scaled(self, X: Any, *, fitting: bool, dtypes: Sequence[type]) -> Any:
-        """The rows times the bandwidth, in a new array of one of those types."""
+        """Validate the rows `X`, and return them times the bandwidth, in a new array of one of `dtypes`."""
         bandwidth = self.bandwidth
         if not isinstance(bandwidth, numbers.Real) or not 0 < float(bandwidth) < math.inf:
             advice = " To try several, use GridSearchCV." * isinstance(bandwidth, list | tuple | np.ndarray)
@@ -79,9 +79,10 @@ class _QuantumTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc
         return validate_data(self, X, reset=fitting, accept_sparse="csr", dtype=dtypes) * float(bandwidth)
 
     def _with_states(self, rows: Any) -> tuple[Any, NDArray[np.intp]]:
-        """The rows with a stand-in for each row of zeros that has no state, and the numbers of those rows.
+        """Replace each row of zeros that has no state by a stand-in.
 
-        The caller sets their results to 0, as scikit-learn's Normalizer and cosine_similarity do.
+        Returns all the rows, and the numbers of the replaced ones. The caller sets the results of those rows
+        to 0, as scikit-learn's Normalizer and cosine_similarity do.
         """
         made, none = self._feature_map(rows.shape[1]), np.empty(0, np.intp)
         if not (made.normalizes and made.bad_rows(np.zeros((1, rows.shape[1])))):
@@ -115,7 +116,10 @@ class QuantumFeatures(_QuantumTransformer):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Nothing is learnt: this checks that the parameters suit rows of this width, and names the columns."""
+        """Check that the parameters suit rows of this width, and name the output's columns.
+
+        Nothing is learnt.
+        """
         rows = self._scaled(X, fitting=True, dtypes=(np.float64, np.float32))
         wanted, qubits = parse_measure(**self._measure()), self._feature_map(rows.shape[1]).qubits
         parse_simulator(self.simulator)
@@ -123,7 +127,7 @@ class QuantumFeatures(_QuantumTransformer):
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
-        """The measurements, shape (rows, observables)."""
+        """The measurements of each row of `X`, with the shape (rows, observables)."""
         check_is_fitted(self, "observables_")
         rows, zeros = self._with_states(self._scaled(X, fitting=False, dtypes=(np.float64, np.float32)))
         values: NDArray[Any] = measure(
@@ -176,7 +180,7 @@ class QuantumKernel(ClassNamePrefixFeaturesOutMixin, _QuantumTransformer):  # ty
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
-        """The kernel, shape (rows, fitted rows)."""
+        """The kernel of the rows of `X` against the fitted rows, with the shape (rows, fitted rows)."""
         check_is_fitted(self, "X_fit_")
         return self._kernel(self._scaled(X, fitting=False, dtypes=(np.float64,)), self.X_fit_, psd=False)
 

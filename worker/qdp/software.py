@@ -16,7 +16,7 @@ def version() -> str:
 
 @functools.cache
 def commit() -> str | None:
-    """The commit that the build stamped into the package, else that of the checkout it runs from."""
+    """The commit that the build stamped into the package, or else the commit of the checkout that holds it."""
     package = Path(__file__).parent
     stamp = package / "COMMIT"
     return stamp.read_text().strip() if stamp.exists() else checkout_commit(package.parent.parent)

@@ -17,7 +17,7 @@ from qdp.spec.encoding import OPTIONS, Encoding, plain
 from qdp.spec.methods import ITEM_SIZE, METHODS
 
 _DENSE_BATCH_CELLS = 1 << 20
-#: Arguments of one function that users try on another.
+#: Advice for the arguments of one function that users try on another.
 _ELSEWHERE = {
     **dict.fromkeys(
         ("observables", "probabilities", "shots", "seed", "simulator"), "It is an argument of qdp.measure."
@@ -38,9 +38,10 @@ def encoding_fields(
     function: Callable[..., Any] | None = None,
     argument: str = "method",
 ) -> dict[str, Any]:
-    """A call's name, Circuit or mapping, with the call's options, as the fields that `parse_encoding` takes.
+    """Merge a call's method and its options into the fields that `parse_encoding` takes.
 
-    For errors, `function` is the one that was called, and `argument` is its name for the method.
+    The method is a name, a Circuit or a mapping. For error messages, `function` is the function that was
+    called, and `argument` is its name for the method.
     """
     method = method.document() if isinstance(method, Encoding) else method
     fields = dict(method) if isinstance(method, Mapping) else {"method": _method(method, argument)}
@@ -78,7 +79,11 @@ def _method(given: Any, argument: str) -> str | Circuit:
 
 
 def parse_encoding(given: Encoding | Circuit | Mapping[str, Any]) -> tuple[Encoding, Circuit | None]:
-    """A Circuit is used as it is, since it holds its compiled recipe. It is never written out as text."""
+    """The validated encoding, and its Circuit if it has one.
+
+    A Circuit that is given is used as it is, and never written out as text, since it holds its compiled
+    recipe.
+    """
     given = {"method": given} if isinstance(given, Circuit) else given
     circuit = given.get("method") if isinstance(given, Mapping) else None
     if isinstance(given, Mapping) and isinstance(circuit, Circuit) and "qasm" not in given:
@@ -94,7 +99,10 @@ def parse_encoding(given: Encoding | Circuit | Mapping[str, Any]) -> tuple[Encod
 
 
 def dense_batches(given: Any) -> Iterable[tuple[int, Array]]:
-    """Matrices of rows, each with the number of its first. Of a sparse matrix, only one is dense at a time."""
+    """The rows as dense matrices, each after the number of its first row.
+
+    A dense array is one batch. A sparse matrix is made dense only one batch at a time.
+    """
     if not is_sparse(given):
         return [(0, given if given.ndim == 2 else given[None])]
     rows, step = given.reshape(-1, given.shape[-1]).tocsr(), max(1, _DENSE_BATCH_CELLS // given.shape[-1])
@@ -113,7 +121,10 @@ def dtype_name(dtype: Any) -> str:
 
 
 def features_of(given: Array, made: FeatureMap, device: Device) -> Array:
-    """The contiguous floating-point matrix that an engine takes, of the narrowest type that loses nothing."""
+    """`given` as the contiguous floating-point matrix that an engine takes.
+
+    Its type is the narrowest that loses nothing.
+    """
     if (kind := given.dtype.kind) == "c" and not made.normalizes:
         raise InputError(f"x is complex, but {made.name} takes real features. Only amplitude takes both.")
     narrow = given.dtype.itemsize <= {"c": 8, "f": 4}.get(kind, 2)

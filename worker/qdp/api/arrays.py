@@ -29,7 +29,7 @@ def encode(
     out: Any = None,
     **options: Any,
 ) -> Any:
-    """The state of each row of `x`, shape (rows, 2^qubits); of a 1-D `x`, its one state.
+    """The state of each row of `x`, with the shape (rows, 2^qubits). A 1-D `x` is one row, and gives one state.
 
     `x` is a NumPy or CuPy array, a PyTorch tensor, a pandas DataFrame or Series, a SciPy sparse matrix, or
     nested lists. `method` is a name, a `qdp.Circuit` or a job's `encoding`, and `options` are the method's, such as
@@ -56,7 +56,10 @@ class ArrayEncoder:
         return map_for_rows(self.circuit or self.encoding, width)
 
     def encode(self, x: Any, out: Any = None, label: Callable[[Any], str] | None = None) -> Any:
-        """`label` names a feature by its position, for the error of a bad row."""
+        """The states of `x`, as `qdp.encode` returns them.
+
+        `label` turns a feature's position into its name, for the error about a bad row.
+        """
         with (device := device_of(x)).use():
             given = x if is_sparse(x) and x.ndim in (1, 2) else as_array(x)
             result, as_tensor = (
@@ -90,7 +93,11 @@ class ArrayEncoder:
         return made
 
     def encode_batch(self, batch: Any, label: Callable[[Any], str] | None = None) -> Any:
-        """The states of an array or a tensor whose first axis is the rows, of its kind and in the same memory."""
+        """The states of an array or a tensor whose first axis is the rows.
+
+        They are computed on the encoder's device if the batch is in host memory, and are returned in the
+        batch's own library and on its own device.
+        """
         if device_of(x := as_rows(batch)).kind == "cuda" or self._device.kind == "cpu":
             return self.encode(x, label=label)
         states = self._device.fetch(self.encode(self._device.put(as_array(x)), label=label))
@@ -98,7 +105,7 @@ class ArrayEncoder:
 
 
 def as_rows(batch: Any) -> Any:
-    """The first axis is the rows, and the others are flattened."""
+    """`batch` as a matrix. Its first axis is the rows, and the other axes are flattened."""
     # Ray gives a list column as an array of arrays.
     if not hasattr(batch, "reshape") or batch.dtype == object:
         try:
@@ -109,7 +116,7 @@ def as_rows(batch: Any) -> Any:
 
 
 def _writable(out: Any, shape: tuple[int, ...], dtype: str, device: Device) -> Array:
-    """`out` as a NumPy or CuPy array, if an engine can write the states into it."""
+    """`out` as a NumPy or CuPy array. Raises a SpecError unless an engine can write the states into it."""
     if str(actual := device_of(out)) != str(device):
         here, there = ("the CPU" if place.kind == "cpu" else place for place in (actual, device))
         raise SpecError(f"out: it is on {here}, but x is on {there}.")

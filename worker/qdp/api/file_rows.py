@@ -30,7 +30,7 @@ from qdp.tasks.column_checks import check_text_columns, doubts
 
 log = logging.getLogger(__name__)
 
-#: A null becomes 0 with a warning, becomes 0 in silence, or is an error.
+#: What to do with a null: take it as 0 with a warning, take it as 0 in silence, or raise an error.
 Nulls = Literal["warn", "fill_zero", "reject"]
 _FORMATS_WITH_NULLS = ("parquet", "arrow", "csv", "jsonl")
 
@@ -55,7 +55,10 @@ class FileRows:
     flat_is_one_row: bool = True
 
     def batches(self, map_for: Callable[[int], FeatureMap]) -> Iterator[NDArray[Any]]:
-        """Matrices of any number of rows. `map_for` is given a row's width, and its map says which rows are bad."""
+        """Yield the features as matrices of any number of rows. A bad row raises an InputError.
+
+        `map_for` returns the feature map for rows of a given width, and that map says which rows are bad.
+        """
         has_warned = False
         for source, file, layout in self._files():
             batches = source.cursor(file, layout).batches(file.pieces, 0, file.rows)
@@ -74,7 +77,7 @@ class FileRows:
                 yield _good_features(batch, map_for(batch.features.shape[1]), source.table.place, layout)
 
     def _files(self) -> Iterator[tuple[Source, InputFile, Layout]]:
-        """The files that have rows. The first settles the features, and the others must fit it."""
+        """Yield the files that have rows. The first file settles the features, and the others must fit it."""
         features = [self.features] if isinstance(self.features, str) else plain(self.features)
         wanted, layout = Input.parse({"uri": self.path, "features": features}), None
         listing = list_wanted(wanted, open_store)

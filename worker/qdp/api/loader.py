@@ -60,7 +60,7 @@ class QuantumDataLoader:
     @as_runtime_errors()
     @explains_signature
     def encoding(self, method: str | Circuit) -> Self:
-        """A named method, or a Circuit, which sets the number of qubits too."""
+        """Set the encoding to a named method, or to a Circuit, which sets the number of qubits too."""
         encoder_for(method, None)
         self._method = method
         return self.qubits(method.qubits) if isinstance(method, Circuit) else self
@@ -68,21 +68,24 @@ class QuantumDataLoader:
     @as_runtime_errors()
     @explains_signature
     def batches(self, total: int, size: int = 64) -> Self:
-        """`size` is the rows in a batch. `total` counts batches of random rows: a file is always read to its end."""
+        """Set the number of batches to `total`, and the number of rows in a batch to `size`.
+
+        `total` applies only to random rows. A file is always read to its end.
+        """
         self._total, self._size = whole_number("total_batches", total, 1), whole_number("batch_size", size, 1)
         return self
 
     @as_runtime_errors()
     @explains_signature
     def seed(self, s: int | None = None) -> Self:
-        """The seed of the random rows. None stands for 0."""
+        """Set the seed of the random rows. None stands for 0."""
         self._seed = 0 if s is None else whole_number("seed", s, 0)
         return self
 
     @as_runtime_errors()
     @explains_signature
     def source_synthetic(self, total_batches: int | None = None) -> Self:
-        """Random rows, which are also the default."""
+        """Encode random rows, as the loader also does by default."""
         self._wants_synthetic = True
         return self if total_batches is None else self.batches(total_batches, self._size)
 
@@ -95,9 +98,9 @@ class QuantumDataLoader:
         *,
         features: str | Sequence[str] | None = None,
     ) -> Self:
-        """A file, a folder or a glob, here or on S3, in which `features` may name the columns to read.
+        """Read the rows from a file, a folder or a glob, which may be local or on S3.
 
-        Every format is streamed, whatever `streaming` says.
+        `features` may name the columns to read. Every format is streamed, whatever `streaming` says.
         """
         self._file = FileRows(path_text(path), features)
         return self
@@ -105,14 +108,20 @@ class QuantumDataLoader:
     @as_runtime_errors()
     @explains_signature
     def null_handling(self, policy: str) -> Self:
-        """With "fill_zero" a missing value is 0, and with "reject" an error. By default it is 0, with a warning."""
+        """Set what a missing value means: 0 with "fill_zero", or an error with "reject".
+
+        By default a missing value is 0, and gives a warning.
+        """
         self._nulls = cast(Nulls, one_of("null_handling", policy, ("fill_zero", "reject")))
         return self
 
     @as_runtime_errors()
     @explains_signature
     def backend(self, name: str) -> Self:
-        """One of QdpEngine's backends. Mahout's "rust" means "auto", and its "pytorch" gives complex128 tensors."""
+        """Choose one of QdpEngine's backends, or one of Mahout's.
+
+        Mahout's "rust" means "auto", and its "pytorch" gives complex128 tensors.
+        """
         self._backend = one_of("backend", name, _BACKENDS)
         return self
 
@@ -130,7 +139,7 @@ class QuantumDataLoader:
         return map(torch.from_dlpack, self._states())
 
     def _states(self, worker: int = 0, workers: int = 1) -> Iterator[Any]:
-        """One worker's share of the batches: they are dealt in turn."""
+        """The batches of states for one of `workers` workers, to whom the batches are dealt in turn."""
         with as_runtime_errors():
             backend, precision = _BACKENDS[self._backend]
             engine, method, qubits = (
@@ -151,7 +160,10 @@ class QuantumDataLoader:
         return _in_batches_of(self._size, file.batches(encoder.feature_map))
 
     def _random_rows(self, encoder: ArrayEncoder) -> Iterator[NDArray[Any]]:
-        """Indices for `basis`, and else numbers from 0 to 1, as many a row as the method takes."""
+        """Batches of random rows.
+
+        A row is one index for `basis`, and otherwise as many numbers from 0 to 1 as the method takes.
+        """
         qubits, method = self._qubits, encoder.encoding.method
         widths = {"amplitude": 1 << qubits, "basis": 1, "iqp": qubits * (qubits + 1) // 2}
         width = encoder.circuit.features if encoder.circuit else widths.get(method, qubits)
@@ -166,7 +178,10 @@ class QuantumDataLoader:
 
 
 def _in_batches_of(size: int, parts: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-    """The same rows, `size` at a time. The last batch may be short, and so is one before rows of another length."""
+    """The rows of `parts`, regrouped into batches of `size` rows.
+
+    The last batch may be short, and so may a batch that comes before rows of another length.
+    """
     held: list[NDArray[Any]] = []
     count = 0
     for part in parts:

@@ -52,7 +52,7 @@ class QdpEngine:
         *,
         features: str | Sequence[str] | None = None,
     ) -> Array:
-        """Complex states, shape (rows, 2^num_qubits), in a NumPy or CuPy array on this engine's device.
+        """The complex states, as a (rows, 2^num_qubits) NumPy or CuPy array on this engine's device.
 
         `data` is an array, or the path of a file, in which `features` may name the columns to read. 1-D data is
         one row; for `basis`, it is one index per row.
@@ -80,7 +80,7 @@ class QdpEngine:
     def encode_from_tensorflow(
         self, path: str | os.PathLike[str], num_qubits: int, encoding_method: str | Circuit = "amplitude"
     ) -> Array:
-        """As `encode`, for the path of a TensorProto."""
+        """Encode the rows in the TensorProto file at `path`, as `encode` does."""
         return self.encode(path_text(path), num_qubits, encoding_method)
 
     def _move_here(self, data: Any) -> Array:
@@ -94,7 +94,7 @@ class QdpEngine:
 
 
 def encoder_for(method: Any, qubits: int | None, dtype: str = "complex64") -> ArrayEncoder:
-    """Mahout takes a method's name in any case."""
+    """The encoder for a method and a number of qubits. As in Mahout, the method's name may be in any case."""
     method = method.strip().lower() if isinstance(method, str) else method
     return ArrayEncoder(encoding_fields(method, {"qubits": qubits}, argument="encoding_method"), dtype)
 

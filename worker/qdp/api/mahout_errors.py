@@ -44,7 +44,7 @@ _COUNTERPARTS: dict[type[QdpError], type[QdpError]] = {
 
 @contextlib.contextmanager
 def as_runtime_errors() -> Iterator[None]:
-    """An error keeps its message and its public class, and is a RuntimeError too."""
+    """Raise each of our errors again as a subclass that is also a RuntimeError, with the same message."""
     try:
         yield
     except RuntimeError:

@@ -106,7 +106,7 @@ def parse_simulator(given: Any) -> Simulator:
 
 
 def _refuse_operators(observables: Any) -> None:
-    """Some of Qiskit's and PennyLane's operators can be iterated or printed as if they were our strings."""
+    """Refuse Qiskit's and PennyLane's operators, some of which can be iterated or printed like our strings."""
     for given in observables if isinstance(observables, list | tuple) else [observables]:
         if type(given).__module__.startswith(("qiskit", "pennylane")):
             raise SpecError(
@@ -126,14 +126,17 @@ def _listed(given: Any) -> Any:
 
 @functools.lru_cache(maxsize=8)
 def _ways(circuit: Circuit | None, encoding: str, width: int, wanted: str) -> Ways:
-    """Cached, so that a map is compiled once. The models come as JSON, since their lists cannot be hashed."""
+    """The `Ways` of a map, cached so that the map is compiled once.
+
+    The encoding and the measure come as JSON, since the lists in their models cannot be hashed.
+    """
     parsed = Encoding.model_validate_json(encoding)
     made = map_for_rows(circuit or parsed, width, states=False)
     return Ways(made, width, Measure.model_validate_json(wanted), bool(parsed.reverse_qubits))
 
 
 def _sample(rows: Any, made: FeatureMap, device: Device) -> NDArray[Any]:
-    """The good ones among the first rows."""
+    """The good rows among the first few, in host memory, for a trial of matrix product states."""
     first = next((batch[:SAMPLE_ROWS] for _, batch in dense_batches(rows)), np.empty((0, 0)))
     sample = device.fetch(features_of(first, made, device))
     return np.delete(sample, list(made.bad_rows(sample)), axis=0)

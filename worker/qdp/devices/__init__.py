@@ -29,7 +29,7 @@ class Device:
 
     @property
     def xp(self) -> Any:
-        """The array library."""
+        """The library of this device's arrays: NumPy or CuPy."""
         return np
 
     def use(self) -> contextlib.AbstractContextManager[None]:
@@ -37,11 +37,11 @@ class Device:
         return contextlib.nullcontext()
 
     def put(self, host: NDArray[Any]) -> Array:
-        """An array on this device with the same values. It is a copy only if it has to be."""
+        """An array on this device with the values of `host`. It is a copy only if it has to be."""
         return host
 
     def fetch(self, array: Array) -> NDArray[Any]:
-        """The reverse of `put`."""
+        """A NumPy array with the values of an array on this device. It is a copy only if it has to be."""
         return np.asarray(array)
 
     def free_memory(self) -> int:
@@ -116,6 +116,6 @@ def check_choice(choice: str) -> None:
 
 
 def choose_device(choice: DeviceChoice) -> Device:
-    """As `device_named`, where the workers are spread over the GPUs and so no single one can be named."""
+    """The device for a job's workers. A job spreads them over the GPUs, so `cuda:N` is refused."""
     check_choice(choice)
     return device_named(choice)

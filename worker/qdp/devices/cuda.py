@@ -31,13 +31,13 @@ _OUT_OF_MEMORY, _INSUFFICIENT_DRIVER, _NO_DEVICE = 2, 35, 100
 #: The GPUs that `use` has opened a context on.
 _opened: set[int] = set()
 _compiling = threading.RLock()
-#: For each piece of work whose kernels have been compiled: the GPU, and what the work was.
+#: The work whose kernels have been compiled, as pairs of a GPU's index and the key given to `compile_once`.
 _compiled: set[tuple[int, Hashable]] = set()
 
 
 @functools.cache
 def xp() -> Any:
-    """The `cupy` module; a DeviceError that says what to do, if it cannot be imported."""
+    """The `cupy` module. If it cannot be imported, this raises a DeviceError that says what to do."""
     if importlib.util.find_spec("cupy") is None:
         raise DeviceError(f"A GPU needs CuPy, which is not installed. {_INSTALL}")
     _avoid_unwritable_cache()
@@ -52,7 +52,10 @@ def xp() -> Any:
 
 
 def device_count() -> int:
-    """How many GPUs this process can use; a DeviceError that says why, if none."""
+    """The number of GPUs that this process can use.
+
+    If there is none, this raises a DeviceError that says why.
+    """
     runtime = xp().cuda.runtime
     try:
         count = int(runtime.getDeviceCount())
@@ -75,14 +78,18 @@ def device_count() -> int:
 def current_gpu() -> int:
     """The GPU that `cuda` means in this thread: the one that the program chose with PyTorch or with CuPy."""
     device_count()
-    # The two agree, except while PyTorch puts off a switch to a GPU with no context. 0 is merely the default.
+    # PyTorch and CuPy agree, except while PyTorch puts off a switch to a GPU with no context. An answer of 0
+    # may be merely the default, so any other answer wins.
     torch_cuda = _torch_cuda()
     return int(torch_cuda.current_device() if torch_cuda else 0) or current_index()
 
 
 @contextlib.contextmanager
 def use(index: int) -> Iterator[None]:
-    """Make GPU `index` this thread's device. CUDA's failures leave as a CapacityError or a DeviceError."""
+    """Make GPU `index` this thread's device.
+
+    CUDA's errors in the block become CapacityErrors or DeviceErrors.
+    """
     cuda = xp().cuda
     try:
         with _switched_to(index):
@@ -117,7 +124,7 @@ def current_index() -> int:
 
 
 def free_memory() -> int:
-    """Bytes that the current device can still allocate, with those that CuPy's pool holds unused."""
+    """The bytes that the current device can still allocate, including those that CuPy's pool holds unused."""
     free, _ = xp().cuda.Device().mem_info
     return int(free + xp().get_default_memory_pool().free_bytes())
 
@@ -143,17 +150,23 @@ def pinned_bytes(size: int) -> NDArray[np.uint8]:
 
 
 def from_dlpack(x: Any) -> Array:
-    """Another library's GPU array, with no copy. The current stream waits for whatever is writing it."""
+    """A CuPy view of another library's GPU array.
+
+    The current stream waits for whatever is writing the array.
+    """
     return xp().from_dlpack(x)
 
 
 def to_device(host: NDArray[Any]) -> Array:
-    """A C-contiguous copy on the current device."""
+    """A C-contiguous copy of `host` on the current device."""
     return upload(host, xp().empty(host.shape, host.dtype.newbyteorder("=")))
 
 
 def upload(host: NDArray[Any], array: Array) -> Array:
-    """Copy `host` into the C-contiguous `array`, and return that. The caller may then change or drop `host`."""
+    """Copy `host` into the C-contiguous `array`, and return `array`.
+
+    The caller may then change or drop `host`.
+    """
     # cupy.asarray would make a pinned copy of the whole array, which CuPy's pool then keeps.
     host = np.asarray(host, array.dtype, order="C")
     if host.size:
@@ -171,14 +184,14 @@ def overlap(a: Array, b: Array) -> bool:
 
 
 def to_host(array: Array) -> NDArray[Any]:
-    """A copy in host memory, made once the current stream has caught up."""
+    """A copy of `array` in host memory, made once the current stream has caught up."""
     host: NDArray[Any] = array.get()
     return host
 
 
 @contextlib.contextmanager
 def compile_once(work: Hashable) -> Iterator[None]:
-    """Let one thread at a time in, until one has finished this `work` on the current device.
+    """Let only one thread at a time into the block, until one has finished `work` on the current device.
 
     CuPy compiles a kernel at its first launch and takes no lock, so threads that start together would each
     compile it. That holds for the kernels behind its array operations too.
@@ -197,7 +210,7 @@ def kernel(source: str, entry: str, options: tuple[str, ...]) -> Any:
 
 @contextlib.contextmanager
 def _switched_to(index: int) -> Iterator[None]:
-    """As `cupy.cuda.Device`, but the thread stays on GPU `index` if going back would open a context.
+    """Switch to GPU `index` as `cupy.cuda.Device` does, but stay there if switching back would open a context.
 
     A thread starts on GPU 0 without having used it. Since CUDA 12, choosing a GPU opens a context there, which
     takes memory, and fails if another process has that GPU to itself.
@@ -245,7 +258,10 @@ def _address_range(array: Array) -> tuple[int, int]:
 
 
 def _avoid_unwritable_cache() -> None:
-    """CuPy makes its cache folder on import and writes there on each compilation, and fails if it cannot."""
+    """Keep CuPy's kernel cache in memory if its folder cannot be written.
+
+    CuPy makes that folder on import and writes to it at each compilation, and fails if it cannot.
+    """
     folder = os.environ.get("CUPY_CACHE_DIR", os.path.expanduser("~/.cupy/kernel_cache"))
     try:
         os.makedirs(folder, exist_ok=True)

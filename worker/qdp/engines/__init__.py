@@ -9,7 +9,7 @@ __all__ = ["Engine", "open_engine", "shared_engine"]
 
 
 def open_engine(device: Device, threads: int | None = None) -> Engine:
-    """On the CPU it uses `threads` cores, or by default all."""
+    """A new engine for `device`. An engine on the CPU uses `threads` cores, or by default all of them."""
     if isinstance(device, Gpu):
         from qdp.engines.cuda import CudaEngine
 
@@ -21,5 +21,5 @@ def open_engine(device: Device, threads: int | None = None) -> Engine:
 
 @functools.cache
 def shared_engine(name: str) -> Engine:
-    """The process's own engine for the device of that name, for work outside a job."""
+    """The engine that this process shares for work outside a job, on the device called `name`."""
     return open_engine(device_named(name))

@@ -17,11 +17,14 @@ def measure(
     out: Array,
     xp: Any,
 ) -> None:
-    """`angles` are the values of `cones.angles`, as (slots, rows), and `xp` is their array library."""
+    """Write each row's values into `out`, calling `measure_states` once for each shape of cone.
+
+    `angles` holds the values of the table `cones.angles`, as (slots, rows), and `xp` is its array library.
+    """
     by_row, parts = xp.ascontiguousarray(angles.T), []
     for program, readout, slots in cones.shapes:
         count = len(out) * len(slots)
-        # An engine takes no row of no features, which is what a cone of fixed gates has.
+        # A cone of fixed gates has no features. An engine takes no empty rows, so it is given one zero a row.
         features = xp.take(by_row, xp.asarray(slots), axis=1) if slots.size else xp.zeros(count, np.float64)
         values = xp.empty((count, readout.width), out.dtype)
         measure_states(
@@ -38,12 +41,12 @@ def row_bytes(cones: Cones) -> int:
 
 
 def widest(what: WholeState | Cones) -> int:
-    """The qubits of the largest state."""
+    """The number of qubits in the largest state that measuring `what` makes."""
     return max(shape.program.qubits for shape in what.shapes) if isinstance(what, Cones) else what.qubits
 
 
 def amplitudes(what: WholeState | Cones) -> int:
-    """Those of all the states of one row."""
+    """The number of amplitudes in all the states that are made to measure one row."""
     if isinstance(what, Cones):
         return sum(len(shape.slots) << shape.program.qubits for shape in what.shapes)
     return 1 << what.qubits

@@ -14,7 +14,10 @@ Result = TypeVar("Result")
 
 
 class Threads:
-    """A caller is one of the threads. All callers share one pool for the rest, so that they do not multiply."""
+    """`count` threads, of which the calling thread is one.
+
+    All callers share one pool for the other threads, so that several callers do not multiply them.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -43,14 +46,16 @@ class Threads:
             wait([future for future in futures if not future.done() and not future.cancel()])
 
 
-#: For work that is already running on one of a pool's threads.
+#: Runs everything on the calling thread. It suits work that is already on one of a pool's threads.
 THIS_THREAD = Threads(1)
 
 
 class _BlasLimit:
-    """Rows are shared among our threads, and BLAS's own would change a result's last bits with the machine's size.
+    """A context manager that holds BLAS to one thread.
 
-    The setting belongs to the process, so the first thread to come sets it and the last to leave puts it back.
+    Our own threads already share the rows, and BLAS's threads would make a result's last bits depend on the
+    number of cores. The setting belongs to the process, so the first thread to enter sets it and the last to
+    leave restores it.
     """
 
     def __init__(self) -> None:

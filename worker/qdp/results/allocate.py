@@ -1,4 +1,4 @@
-"""Memory for states, or an error that says what to do about the lack of it."""
+"""Allocates the arrays that hold results, or raises an error that says what to do about the lack of memory."""
 
 import math
 import sys

@@ -19,21 +19,24 @@ TRUNCATION = "_truncation"
 
 
 class Origin(NamedTuple):
-    """Where some rows come from: their file, and their numbers in it."""
+    """The file that some rows come from, and their numbers in that file."""
 
     file: str
     rows: NDArray[np.int64]
 
 
 class Written(NamedTuple):
-    #: The result's `columns`, for the good rows.
+    #: The values of the sidecar columns that `Result.columns` names, for the good rows.
     columns: list[NDArray[np.float64]]
     #: The rows that only simulating showed to be bad.
     bad: BadRows = {}
 
 
 class Result(abc.ABC):
-    """It can be pickled for a worker."""
+    """What a job stores for each row, and how that is computed, read and verified.
+
+    It can be pickled for a worker.
+    """
 
     feature_map: FeatureMap
     #: The width and the dtype of a stored row.
@@ -46,12 +49,12 @@ class Result(abc.ABC):
 
     @property
     def columns(self) -> list[str]:
-        """The float64 columns that it adds to a shard's sidecar."""
+        """The names of the float64 columns that this result adds to a shard's sidecar."""
         return ["_norm"] if self.feature_map.normalizes else []
 
     @property
     def names(self) -> list[str]:
-        """Those of the values in a stored row."""
+        """The names of the values in a stored row."""
         return [f"x{k}" for k in range(self.stored.width)]
 
     @property
@@ -64,7 +67,7 @@ class Result(abc.ABC):
         _ = self.feature_map.recipe
 
     def prepare(self, x: NDArray[Any], transform: Transform) -> tuple[NDArray[Any], BadRows]:
-        """The features for rows as they were read, and the bad rows."""
+        """Preprocess the rows `x` as they were read, and return their features and the bad rows."""
 
         def refused(features: NDArray[Any]) -> BadRows:
             bad = self.feature_map.bad_rows(features)
@@ -79,23 +82,30 @@ class Result(abc.ABC):
     def write(self, lane: Lane, x: NDArray[Any], out: NDArray[Any], origin: Origin, skips: bool) -> Written:
         """Fill `out`, a view of the lane's buffer, from features that `prepare` let through.
 
-        Rows that turn out to be bad leave no gap in it. Unless the job `skips` those, the rest need not be written.
+        A row that turns out to be bad leaves no gap in `out`. `skips` says that the job skips bad rows. If it
+        does not, the other rows need not be written once a bad one is found.
         """
 
     @abc.abstractmethod
     def compute(self, x: Array, device: Device, out: Array | None = None) -> Array:
-        """What a reader gets for these features, which are on `device`. A bad row is an InputError."""
+        """The states or measurements of the features `x`, which are on `device`.
+
+        A bad row raises an InputError.
+        """
 
     def with_bounds(
         self, x: Array, device: Device, out: Array | None = None
     ) -> tuple[Array, NDArray[np.float64]]:
-        """As `compute`, and in place of a warning, each row's bound on the error of truncation."""
+        """The column and the reason, as the text that follows the row's number in a message."""
         return self.compute(x, device, out), np.zeros(len(x))
 
     def read(self, stored: NDArray[Any], device: Device, out: Array | None = None) -> Array:
-        """What a reader gets for these stored rows, on `device`. Only a GPU takes `out`."""
+        """The states or measurements of these stored rows, on `device`. `out` may be given only on a GPU."""
         return device.put(stored) if out is None else cuda.upload(stored, out)
 
     def verify(self, chunks: Iterable[NDArray[np.uint8]], rows: int) -> str | None:
-        """What is wrong with a shard's rows, if anything. Their bytes come in chunks of a power of two."""
+        """A description of what is wrong with a shard's rows, or None.
+
+        The rows' bytes come in chunks whose size is a power of two.
+        """
         return None

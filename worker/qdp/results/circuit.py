@@ -13,13 +13,16 @@ from qdp.spec.encoding import QASM_DIGEST, Encoding
 
 
 class StoredCircuit(FeatureMap):
-    """Its text is fetched and parsed on first use. Stored states are read without that, however long it is."""
+    """A feature map whose circuit is fetched and parsed on first use.
+
+    So stored states are read without parsing the circuit, however long it is.
+    """
 
     name = "circuit"
     is_real = False
 
     def __init__(self, identity: dict[str, Any], qubits: int, text: Callable[[], str]) -> None:
-        """`identity` is the encoding's, which has the options."""
+        """`identity` is the encoding as the job's identity records it, and `text` fetches the OpenQASM."""
         self._options = {name: value for name, value in identity.items() if name != QASM_DIGEST}
         self.qubits, self._text = qubits, text
 

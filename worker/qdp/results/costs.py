@@ -19,7 +19,7 @@ _MOST_DOUBLINGS = 40
 
 
 def of_state(qubits: int, gates: int, columns: int, readout: Readout) -> float:
-    """`columns` is the number of the readout's values that are taken from this state."""
+    """The nanoseconds to make and measure one state vector that gives `columns` of the readout's values."""
     reading = 1.0 if readout.marginal else 0.03 * columns
     return 30 + 8 * gates + 2 * columns + 2.0**qubits * (0.3 + 0.025 * gates + reading)
 
@@ -33,19 +33,19 @@ def of_shots(shots: int | None, columns: int, marginal_qubits: int) -> float:
 
 
 def of_doubling(bonds: NDArray[np.float64]) -> float:
-    """Of one step across bonds that then have these sizes, before they are cut."""
+    """The nanoseconds of one step, which doubles some bonds to the sizes `bonds` before they are cut."""
     return float(np.where(bonds <= FREE_BOND, 600, 25_000 + bonds * bonds * (250 + 2.2 * bonds)).sum())
 
 
 def of_chain_pair(bonds: NDArray[np.float64], keys: int = 1) -> float:
-    """Of the overlap of two matrix product states. `keys` is as in `Sites`."""
+    """The nanoseconds of the overlap of two matrix product states. `keys` means the same as in `Sites`."""
     sizes = np.r_[1, bonds, 1]
     left, right = sizes[:-1], sizes[1:]
     return 3 + keys * float((0.3 * left * right * (left + right)).sum())
 
 
 def held_bytes(bonds: NDArray[np.float64], keys: int = 1) -> int:
-    """Of a matrix product state that is kept for comparing."""
+    """The bytes of a matrix product state that is kept for comparing."""
     sizes = np.r_[1, bonds, 1]
     return int(32 * keys * (sizes[:-1] * sizes[1:]).sum())
 
@@ -55,18 +55,19 @@ class Bonds:
 
     def __init__(self, chain: Chain) -> None:
         self.chain, sites = chain, np.arange(1, chain.qubits)
-        #: No state needs more than the amplitudes on a bond's shorter side.
+        #: The ceiling of each bond, since no state needs more than the number of amplitudes on a bond's
+        #: shorter side.
         self.most = 2.0 ** np.minimum(np.minimum(sites, sites[::-1]), _MOST_DOUBLINGS)
         #: How many steps cross each bond.
         self.doublings = np.zeros(len(sites))
         for step in chain.steps:
             self.doublings[step.first : step.last] += 1
         self.typical = np.median(self.doublings) if len(sites) else 0
-        #: With these, no row is truncated.
+        #: The size of each bond at which no row needs to be truncated.
         self.exact = np.minimum(self.most, 2.0 ** np.minimum(self.doublings, _MOST_DOUBLINGS))
 
     def nanoseconds(self, largest: float) -> float:
-        """Of a row whose bonds grow no larger than this."""
+        """The nanoseconds to measure a row whose bonds grow no larger than `largest`."""
         bonds, ceiling, total = np.ones(len(self.most)), np.minimum(self.most, largest), 0.0
         # A longer chain leaves room for fewer rows in a batch, which then share the cost of Python among fewer.
         overhead = 600 + self.chain.qubits
@@ -89,6 +90,6 @@ class Bonds:
         return count + sum(pauli[-1][0] - pauli[0][0] + 1 for pauli in readout.paulis)
 
     def memory(self, largest: float) -> int:
-        """The bytes of a row's tensors and environments, and of the work on its largest bond."""
+        """The bytes of a row's tensors, environments and factorisations, if no bond is larger than `largest`."""
         squares = np.minimum(self.exact, largest) ** 2
         return int(64 * squares.sum() + 2048 * squares.max(initial=1))

@@ -1,4 +1,4 @@
-"""Expectations or probabilities, in place of states."""
+"""The result that stores each row's expectations or probabilities, in place of its state."""
 
 import logging
 from collections.abc import Iterable
@@ -28,7 +28,8 @@ from qdp.spec.quantity import rough_size
 
 log = logging.getLogger(__name__)
 
-#: This much simulating counts as a byte of states, so that a shard of the default size is a few seconds of one core.
+#: This many nanoseconds of simulating count as one byte of states, so that a shard of the default size takes
+#: a few seconds on one core.
 _NANOSECONDS_A_BYTE = 32
 
 
@@ -94,7 +95,10 @@ class Measured(Result):
     def fill(
         self, x: Array, device: Device, out: Array, first: int = 0
     ) -> tuple[NDArray[np.float64], BadRows]:
-        """Write the values, and return the bounds and the bad rows. For the shots, rows are numbered from `first`."""
+        """Write the values of the rows `x` into `out`, and return their truncation bounds and the bad rows.
+
+        The shots depend on each row's number, and `first` is the number of the first row.
+        """
         bounds = np.zeros(len(x))
         if not len(x) or (bad := self.feature_map.bad_rows(x, device)):
             return bounds, bad if len(x) else {}
@@ -109,7 +113,7 @@ class Measured(Result):
             exact, bounds, bad = mps.measure(
                 what, device.fetch(x), self._limits, self.simulation.memory, True
             )
-            # Threads may have found later bad rows, and missed others.
+            # Only the first bad row is reported, since threads may have found some later ones and missed others.
             if bad:
                 return bounds, {min(bad): bad[min(bad)]}
             values = exact.astype(out.dtype)

@@ -17,7 +17,7 @@ from qdp.maps.recipes import Amplitude
 from qdp.results.allocate import allocate
 from qdp.results.base import Origin, Result, Written
 
-#: How far a norm may be from 1, by the size of a real number.
+#: How far a stored state's norm may be from 1, for real numbers of 4 bytes and of 8.
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
 #: About this many gates, once they are joined into blocks, take as long to apply as a state takes to write.
 _GATES_A_WRITE = 64
@@ -47,7 +47,11 @@ class States(Result):
         return out
 
     def fill(self, x: Array, device: Device, out: Array) -> BadRows:
-        """Write the states, or return the bad rows. Good input is read no more than it must be."""
+        """Write the states of the rows `x` into `out`, and return the bad rows.
+
+        If there are any, `out` is unusable. The amplitude recipe finds its bad rows from the norms, so that
+        good input is not read a second time.
+        """
         if not len(x):
             return {}
         with device.use():
@@ -73,14 +77,17 @@ class States(Result):
 
 
 class Features(Result):
-    """The preprocessed features are stored, and whoever reads them makes the states."""
+    """A result that stores the preprocessed features. Whoever reads them makes the states."""
 
     def __init__(self, states: States, stored: Matrix) -> None:
         self.feature_map, self.stored, self._states = states.feature_map, stored, states
 
     @property
     def row_cost(self) -> int:
-        """No gate is applied, but a circuit's angles are worked out to find the bad rows."""
+        """The work of one row.
+
+        No gate is applied, but a circuit's angles are worked out to find the bad rows.
+        """
         circuit = self._states.circuit
         return max(self.stored.row_bytes, circuit.operations if circuit else 0)
 

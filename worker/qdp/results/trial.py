@@ -18,9 +18,9 @@ from qdp.spec.measure import Simulator
 #: An exact way that takes longer than this for a row, in nanoseconds, is worth a trial of truncation.
 SLOW = 0.25e9
 SAMPLE_ROWS = 8
-#: The nanoseconds after which a trial ends: if the bonds look as if they will fit, and in any case.
+#: A trial ends after `_ENOUGH` nanoseconds if the bonds look as if they will fit, and after `_MOST` in any case.
 _ENOUGH, _MOST = 0.5e9, 3e9
-#: A step of a single row also pays for its Python.
+#: The nanoseconds that Python adds to each step, which a single row shares with no others.
 _STEP_OVERHEAD = 60_000
 _ADVICE = (
     "It would help to raise simulator.maxBond or simulator.tolerance, to use fewer layers or gates between nearer "
@@ -29,7 +29,7 @@ _ADVICE = (
 
 
 class Trial(NamedTuple):
-    #: The rows that kept within the tolerance to the end, and those that did not.
+    #: How many rows kept within the tolerance to the end, and how many did not.
     passed: int
     failed: int
     #: The largest bond that was reached, and the largest that the rows are expected to need.
@@ -64,7 +64,11 @@ class _Watch:
             raise _EnoughError
 
     def expected(self) -> float:
-        """A trend counts against a row only if its bond is near the limit, or has doubled at every step so far."""
+        """The largest bond that the rows are expected to need.
+
+        The trend may put this above `max_bond` only if a bond is near that limit, or has doubled at every
+        step so far.
+        """
         if self.has_passed or not self._sizes.size:
             return self.reached
         bond = self._sizes.argmax()
@@ -74,7 +78,11 @@ class _Watch:
         return self._trend() if is_sure else min(self._trend(), self._max_bond)
 
     def _trend(self) -> float:
-        """A typical bond that has been through all its steps stands for the rest. Until then, growth goes on."""
+        """The largest bond that the row will reach, extrapolated from its growth so far.
+
+        Once a typical bond has been through all its steps, it stands for the rest, and no more growth is
+        expected.
+        """
         bonds, is_done = self._bonds, self._doublings == self._bonds.doublings
         if is_done.all() or (is_done & (self._sizes < bonds.most) & (bonds.doublings >= bonds.typical)).any():
             return self.reached
@@ -85,7 +93,7 @@ class _Watch:
 
 
 def try_rows(bonds: costs.Bonds, x: NDArray[Any], limits: Limits) -> Trial:
-    """The rows go one at a time, until all are done or the work has been enough."""
+    """Run the first rows of `x` one at a time, until all are done or the trial has done enough work."""
     watch, verdicts = _Watch(bonds, limits.max_bond), []
     with contextlib.suppress(_EnoughError), one_blas_thread():
         for row in x[:SAMPLE_ROWS]:
@@ -96,7 +104,10 @@ def try_rows(bonds: costs.Bonds, x: NDArray[Any], limits: Limits) -> Trial:
 
 
 def problem_of(trial: Trial, simulator: Simulator, skips: bool) -> str | None:
-    """Why matrix product states will not do. A guess does not overrule a job that asks for them."""
+    """The reason why matrix product states will not do, or None if they will.
+
+    A mere forecast of large bonds does not overrule a job that asks for matrix product states.
+    """
     limits = f"the tolerance of {simulator.tolerance:g} with bonds of at most {simulator.max_bond:,}"
     # A job that skips bad rows expects some, so it takes a whole sample of them to refuse it.
     if not trial.passed and trial.failed >= (SAMPLE_ROWS if skips else 1):
@@ -111,6 +122,7 @@ def problem_of(trial: Trial, simulator: Simulator, skips: bool) -> str | None:
 
 
 def finding_of(trial: Trial) -> str:
+    """What a trial found, in words for the reason that a plan gives for its way."""
     if trial.passed:
         found = f"a trial of {counted(trial.passed, 'row')} needed bonds of up to {trial.reached:,}"
     elif trial.reached > 1:

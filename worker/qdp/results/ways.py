@@ -20,31 +20,35 @@ from qdp.results.trial import SLOW, finding_of, problem_of, try_rows
 from qdp.spec.measure import Measure, Simulator
 from qdp.spec.methods import ITEM_SIZE, MAX_QUBITS
 
-#: A state that takes less than this for a row is not worth a search for anything cheaper.
+#: If the whole state takes fewer nanoseconds than this for a row, nothing cheaper is searched for.
 _QUICK = 2_000
-#: A matrix product state takes at least about this long for each gate.
+#: A matrix product state takes at least about this many nanoseconds for each gate.
 _A_STEP = 1_000
 #: The gates of all light cones together, past which even finding the cones would take minutes.
 _MOST_CONE_GATES = 4_000_000
 
 
 class _Survey(NamedTuple):
-    """What the circuit alone says."""
+    """What can be decided from the circuit alone, before any row is tried."""
 
     #: The way to take, if no trial is needed.
     settled: Simulation | None
-    #: The better of the dense ways, or else why there is none.
+    #: The cheaper of the whole state and the light cones. If neither will do, `obstacle` says why.
     dense: Simulation | None = None
     obstacle: str = ""
-    #: Truncated matrix product states, if they are the cheapest even at their worst and no row can be bad.
+    #: The way of truncated matrix product states, if they are the cheapest even at their worst and no row can
+    #: be bad.
     sure: Simulation | None = None
 
 
 class Ways:
-    """Each way is worked out when it is first asked for, and kept."""
+    """The ways to measure one feature map.
+
+    Each way is worked out when it is first asked for, and then kept.
+    """
 
     def __init__(self, made: FeatureMap, width: int, measure: Measure, is_reversed: bool = False) -> None:
-        """For rows of `width` features. `is_reversed` says that `reverseQubits` has turned the map round."""
+        """Rows have `width` features. `is_reversed` says that `reverseQubits` has turned the map round."""
         self.feature_map, self._width, self._measure, self._is_reversed = made, width, measure, is_reversed
         self._surveys: dict[tuple[Simulator, str], _Survey] = {}
 
@@ -54,7 +58,11 @@ class Ways:
 
     @cached_property
     def readout(self) -> Readout:
-        """The measure counts qubits as the map's source does, and orders outcomes as the source's amplitudes are."""
+        """What is to be measured, with the qubits numbered as the engines number them.
+
+        The job numbers qubits as the map's source does, and orders outcomes as the source orders its
+        amplitudes.
+        """
         made, measure = self.feature_map, self._measure
         marginal = (measure.probabilities or [])[:: -1 if made.high_bit_first != self._is_reversed else 1]
         readout = Readout(tuple(measure.paulis(made.qubits)), tuple(marginal))
@@ -72,10 +80,11 @@ class Ways:
         sample: Callable[[], NDArray[Any]],
         on_bad_row: str | None = None,
     ) -> Simulation:
-        """The cheapest exact way, or else one that truncates. A SpecError if no way can do the job.
+        """Choose the cheapest exact way, or else a way that truncates. Raises a SpecError if there is none.
 
-        `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice.
-        `on_bad_row` is a job's. Only a job needs to know the cost of a way that is sure to work, to size its shards.
+        `sample` returns a few good rows, and is called only where the circuit alone does not settle the
+        choice. `on_bad_row` is a job's policy, and None outside a job. Only a job tries rows for a way that
+        is sure to work, since it needs the way's cost to size its shards.
         """
         if (key := (simulator, dtype)) not in self._surveys:
             self._surveys[key] = self._survey(simulator, 2 * ITEM_SIZE[dtype])
@@ -149,7 +158,10 @@ class Ways:
 
     @cached_property
     def _gates(self) -> int:
-        """How many gates the map's own kernel is worth."""
+        """The number of gates in the map.
+
+        For a named method's own kernel, it is the number that would cost as much.
+        """
         if isinstance(self.feature_map, Circuit) or self.feature_map.qubits > MAX_QUBITS:
             return len(self.feature_map.sequence_for(self._width).gates)
         recipe = self.feature_map.recipe
@@ -169,7 +181,10 @@ class Ways:
         return costs.of_cone(cone, self.readout) if len(cone.qubits) <= MAX_QUBITS else float("inf")
 
     def _obstacle_to_cones(self) -> str:
-        """Why light cones will not do, if they will not. The search ends as soon as that is clear."""
+        """The reason why light cones will not do, or "" if they will.
+
+        The search ends as soon as it finds a reason.
+        """
         found, gates, cost = [], 0, 0.0
         for cone in self._finder.each():
             found.append(cone)
@@ -193,6 +208,9 @@ class Ways:
 
     @cached_property
     def _bonds(self) -> costs.Bonds:
-        """Gates and qubits that no observable depends on are left out of the chain."""
+        """The map's chain with its bonds.
+
+        Gates and qubits that no observable depends on are left out of the chain.
+        """
         cone = self._finder.of_all()
         return costs.Bonds(chain_of(len(cone.qubits), *self._finder.circuit_of(cone)))

@@ -1,4 +1,4 @@
-"""`qdp.kernel`."""
+"""`qdp.kernel`: checks its arguments, and has the matrix computed in this process or by a job."""
 
 import inspect
 import os
@@ -48,21 +48,22 @@ def kernel(
     mode: str | None = None,
     **options: Any,
 ) -> NDArray[np.float64]:
-    """The kernel matrix of `a` and `b` in float64; without `b`, of `a` with itself.
+    """The kernel matrix of `a` and `b` in float64, or without `b`, the matrix of `a` with itself.
 
-    Each side is a Dataset, the place of an output, or an array of states. With `encoding`, which is a name with
-    its `options`, a Circuit or a job's mapping, both are arrays of features. For `SVC(kernel="precomputed")`, fit
-    on `kernel(train)` and predict on `kernel(test, train)`.
+    Each side is a Dataset, the place of an output, or an array of states. With `encoding`, which is a name
+    with its `options`, a Circuit or a job's mapping, both sides are arrays of features. For
+    `SVC(kernel="precomputed")`, fit on `kernel(train)` and predict on `kernel(test, train)`.
 
-    The kernel is the fidelity |<a_i|b_j>|^2, which `shots` estimates. `psd` then projects it to the nearest
-    positive semidefinite matrix. With `gamma`, `observables` or `type="gaussian"` it is exp(-gamma |a_i - b_j|^2)
-    of measurements, and any `shots` are those of measuring the features.
+    The kernel is the fidelity |<a_i|b_j>|^2, which `shots` estimates. `psd` then projects the matrix to the
+    nearest positive semidefinite one. With `gamma`, `observables` or `type="gaussian"`, the kernel is
+    exp(-gamma |a_i - b_j|^2) of measurements, and any `shots` are used in measuring the features.
 
-    With `output`, the matrix goes to that .npy file and is returned mapped. To S3, or on `ray`, it is made by a
-    job that can resume, and any output but a local .npy file is returned as `qdp.open` gives it; `mode` is that job's
-    `output.mode`. `plot` is a
-    picture to draw, ordered by the kept column `label`. `on_progress` is given the number of values that are done,
-    and of all.
+    With `output`, the matrix is written to that .npy file and returned as a memory map. If `output` is on S3,
+    or `ray` is given, the matrix is made by a job that can resume, and `mode` is that job's `output.mode`.
+    Any output but a local .npy file is then returned as `qdp.open` gives it.
+
+    `plot` is the path of a picture to draw, whose rows are ordered by the kept column `label`. `on_progress`
+    is called with the number of values that are done and the total number.
     """
     _check_names(options, encoding)
     type = type or ("fidelity" if gamma is None and observables is None else "gaussian")
@@ -129,7 +130,10 @@ def kernel(
 
 
 def _check_names(options: Mapping[str, Any], encoding: Any) -> None:
-    """An unknown keyword may be a misspelling of one of ours, or of an option of the encoding."""
+    """Refuse a keyword that is no option of the encoding, or that comes without an encoding.
+
+    An unknown keyword may be a misspelling of one of `kernel`'s own, or of an option of the encoding.
+    """
     of_encoding = [name for name in Encoding.model_fields if name != "method"]
     aliases = {field.alias for field in Encoding.model_fields.values()}
     for name in options:

@@ -24,7 +24,11 @@ def compute(
     on_progress: Callable[[int, int], None],
     **how: Any,
 ) -> Any:
-    """A local `output` that ends in .npy is that one file. Its tiles lie beside it until it is whole."""
+    """Run a kernel job, and return its matrix.
+
+    A local `output` that ends in .npy becomes that one file. The job's tiles lie in a folder beside it until
+    the file is whole.
+    """
     if not output:
         raise SpecError(
             "output: on Ray the matrix needs one, such as K.npy, a new folder or s3://bucket/prefix."
@@ -53,6 +57,6 @@ def compute(
     if not is_file:
         return stored
     matrix = targets.to_file(targets.pieces_of(stored), stored.shape, folder.removesuffix(".tiles"))
-    # A job commits only to a folder that holds nothing but its own files.
+    # The folder is safe to delete, since a job commits only to a folder that holds nothing but its own files.
     shutil.rmtree(folder)
     return matrix

@@ -18,7 +18,7 @@ from qdp.tasks.kernel.sides import Side
 
 log = logging.getLogger(__name__)
 
-#: A tile that goes to a file is then 32 MiB.
+#: With bands of this many rows, a tile that goes to a file takes 32 MiB.
 MOST_BAND_ROWS = 2048
 
 

@@ -34,7 +34,10 @@ def is_output(name: str, given: Any) -> bool:
 
 
 def stored_or_given(name: str, given: Any, kernel: Kernel) -> Side:
-    """An array holds states, or for a Gaussian kernel measurements."""
+    """The side for an output or an array.
+
+    An array holds states, or measurements if the kernel is Gaussian.
+    """
     if is_output(name, given):
         return Side.of_output(given if isinstance(given, dataset.Dataset) else dataset.open(given))
     rows = _matrix(name, given)
@@ -56,7 +59,10 @@ def stored_or_given(name: str, given: Any, kernel: Kernel) -> Side:
 def from_features(
     given: Mapping[str, Any], encoding: dict[str, Any], measured: Measure | None, simulator: Simulator
 ) -> list[Side]:
-    """A side for each array of features. With `measured`, it holds their measurements."""
+    """A side for each array of features.
+
+    With `measured`, each side holds the measurements of its features.
+    """
     matrices = {}
     for name, x in given.items():
         if is_output(name, x):
@@ -74,7 +80,8 @@ def from_features(
         if bad := made.bad_rows(rows := features_of(matrix, made, CPU)):
             raise InputError(f"{name}: {arrays.bad_row_error(given[name], bad)}")
         if measured:
-            # The columns get the shots that they get against themselves, and the rows get others.
+            # The columns get the same shots as in their own square matrix, and the rows get shots from
+            # another seed.
             seed = abs(measured.seed - 1) if name == "a" and len(given) == 2 else measured.seed
             rows = measure(
                 rows, encoding, measured.observables, measured.shots, seed, "float64", simulator=simulator

@@ -27,7 +27,10 @@ class _Axis(NamedTuple):
 
 
 def plot_file(plot: Any, output: str | None, label: Any) -> str | None:
-    """Where to draw, if anywhere. True means beside the matrix."""
+    """The path of the picture, or None if none was asked for.
+
+    `plot=True` means a .png file beside the matrix.
+    """
     if label is not None and not isinstance(label, str):
         raise SpecError(f"label: expected the name of a kept column, got {label!r:.60}.")
     if plot is None or plot is False:
@@ -44,7 +47,10 @@ def plot_file(plot: Any, output: str | None, label: Any) -> str | None:
 
 
 class Plot:
-    """Made before the matrix, so that what cannot be drawn is refused before the work."""
+    """The picture of a matrix.
+
+    It is set up before the matrix is computed, so that what cannot be drawn is refused before the work.
+    """
 
     def __init__(self, path: str, a: Side, b: Side | None, label: str | None) -> None:
         self._path = path
@@ -101,7 +107,10 @@ def _axis(side: Side, label: str | None) -> _Axis:
 
 
 def _mark(axis: Any, along: _Axis) -> None:
-    """A label is users' text, so a dollar sign in it starts no formula."""
+    """Give an axis its title, and a tick for each run of equal labels.
+
+    A label is a user's text, so a dollar sign in it must not start a formula.
+    """
     labels = along.labels
     starts = [n for n in range(len(labels)) if n == 0 or labels[n] != labels[n - 1]]
     groups = list(zip(starts, [*starts[1:], len(labels)], strict=False))[:: 1 + len(starts) // _MOST_TICKS]

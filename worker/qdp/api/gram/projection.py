@@ -1,4 +1,4 @@
-"""`qdp.nearest_psd`."""
+"""`qdp.nearest_psd`: the projection of a kernel matrix to the nearest positive semidefinite one."""
 
 from typing import Any
 
@@ -13,7 +13,8 @@ from qdp.spec.quantity import rough_size
 def nearest_psd(matrix: Any) -> NDArray[np.float64]:
     """The positive semidefinite matrix that is nearest to a square one, in the Frobenius norm.
 
-    It sets the negative eigenvalues to 0, which shots leave in a kernel. The diagonal then rises a little above 1.
+    Shots leave a kernel with negative eigenvalues, and this sets them to 0. The diagonal then rises a little
+    above 1.
     """
     given = arrays.on_host(matrix)
     if given.ndim != 2 or len(given) != given.shape[1] or given.dtype.kind == "c":
@@ -30,7 +31,10 @@ def nearest_psd(matrix: Any) -> NDArray[np.float64]:
 
 
 def check_memory(rows: int) -> None:
-    """LAPACK needs a copy of the matrix, its eigenvectors, and twice that much to work in."""
+    """Raise a CapacityError unless there is memory to project a matrix with `rows` rows.
+
+    LAPACK needs a copy of the matrix, its eigenvectors, and twice that much to work in.
+    """
     if (need := 5 * 8 * rows * rows) > (free := machine.available_memory()):
         raise CapacityError(
             f"Projecting the matrix needs {rough_size(need)}, and {rough_size(free)} of memory is free."

@@ -16,9 +16,9 @@ from qdp.spec.uri import canonical_uri
 from qdp.storage.local import LocalStore
 
 Shape: TypeAlias = tuple[int, int]
-#: Writes a tile's values, and their transpose if it is given a place for that.
+#: A function that writes a tile's values, and their transpose too if it is given an array for that.
 Fill: TypeAlias = Callable[[Tile, Values, Values | None], None]
-#: Some values, after the row and the column of the first.
+#: A rectangle of the matrix: the row and the column of its first value, and then its values.
 Piece: TypeAlias = tuple[int, int, Values]
 _PIECE_BYTES = 32 << 20
 
@@ -46,7 +46,7 @@ def computed_pieces(tiles: Iterable[Tile], fill: Fill) -> Iterator[Piece]:
 
 
 def pieces_of(matrix: Any) -> Iterator[Piece]:
-    """Of an array or of a stored matrix."""
+    """An array or a stored matrix, cut into pieces of whole rows."""
     step = max(1, _PIECE_BYTES // (8 * matrix.shape[1]))
     return ((row, 0, matrix[row : row + step]) for row in range(0, len(matrix), step))
 
@@ -66,19 +66,23 @@ def local_file(path: Any, name: str) -> str:
 
 
 def check_spares(path: str, output: str) -> None:
-    """The matrix may go into the folder of an output that it is made from, but not over one of its files."""
+    """Refuse a `path` that would overwrite a file of `output`, from which the matrix is made.
+
+    Any other name in that output's folder is allowed.
+    """
     if keys.is_ours(os.path.relpath(os.path.realpath(path), os.path.realpath(output))):
         raise SpecError(printable(f"output: {path} is a file of the input {output}. Choose another name."))
 
 
 def to_file(pieces: Iterable[Piece], shape: Shape, path: str) -> Values:
-    """Returns the file, mapped."""
+    """Write the pieces to a .npy file at `path`, and return the file as a read-only memory map."""
     store, matrix = LocalStore(os.path.dirname(path)), npy.Matrix("float64", shape[1])
     if (size := npy.HEADER_SIZE + shape[0] * matrix.row_bytes) > (free := store.free_space()):
         raise CapacityError(
             f"The matrix needs {rough_size(size)}, and the disk of {printable(path)} has {rough_size(free)} free."
         )
-    # Written and not mapped: a full disk is then an error rather than a signal, and memory stays flat.
+    # The file is written and not mapped, so that a full disk is an error rather than a signal, and memory use
+    # stays flat.
     draft = store.begin(os.path.basename(path))
     try:
         draft.send(0, memoryview(matrix.header(shape[0])))

@@ -10,20 +10,20 @@ from qdp.engines.cpu import simd
 from qdp.engines.cpu.compiler import kernel, step
 from qdp.engines.threads import Threads
 
-#: A longer row is cut into pieces of this many values, for threads to share. The cut decides the order of
-#: the sum, so it depends on nothing else.
+#: A longer row is cut into pieces of this many values, which threads share. The pieces decide the order of
+#: the sum, so their size must not depend on the number of threads.
 PIECE = 1 << 20
 
 
 def write(
     values: NDArray[Any], out: NDArray[Any], threads: Threads, stream: bool, pad: float = 0.0
 ) -> NDArray[np.float64]:
-    """Fill `out` and return the norms. Each row is first filled up with `pad`."""
+    """Write each row, filled up with `pad` and divided by its norm, into `out`. Returns the norms."""
     # A complex row is a real row of twice the width.
     x, states = simd.as_reals(values), simd.as_reals(out)
     x.flags.writeable = False
     parts = out.itemsize // states.itemsize if values.dtype.kind == "f" else 1
-    # The amplitudes that take `pad`. Zeros do not count, since they are written with the row.
+    # `spare` counts the amplitudes that take `pad`. Zeros do not count, since they are written with the row.
     spare = out.shape[1] - values.shape[1] if pad else 0
     pad = float(pad) if spare else 0.0
     if states.shape[1] > PIECE * parts:
@@ -43,7 +43,10 @@ def _long_row(
     threads: Threads,
     stream: bool,
 ) -> float:
-    """`tail` is the end of the state that takes `pad`, as amplitudes."""
+    """Normalise one row that threads share, and return its norm.
+
+    `tail` is the end of the state that takes `pad`, as an array of amplitudes.
+    """
 
     def squares(factor: float) -> float:
         pieces = threads.spans(lambda a, b: _piece_squares(x[a:b], factor), len(x), PIECE)

@@ -43,7 +43,10 @@ def work_out(table: Any, x: Any, values: Any, angles: Any) -> None:
 
 @step
 def _operate(operation: int, a: Any, b: Any, made: Any, rows: int) -> None:
-    """Nearly every operation is one of the first two, which have loops of their own so that they vectorise."""
+    """Apply one operation to every row.
+
+    Nearly every operation is a product or a sum, so those two have loops of their own, which vectorise.
+    """
     if operation == _MULTIPLY:
         for row in range(rows):
             made[row] = a[row] * b[row]
@@ -80,7 +83,11 @@ def _arithmetic(operation: int, a: float, b: float) -> Any:
 
 @step
 def _function(operation: int, a: float) -> float:
-    """Bad rows are found with NumPy, whose last bit may differ. What was at a domain's edge there is held within it."""
+    """Apply one of the mathematical functions to `a`.
+
+    Bad rows are found with NumPy, whose last bit may differ from ours. So an argument that NumPy saw at the
+    very edge of a function's domain is clamped to that domain.
+    """
     if operation == _SQRT:
         return math.sqrt(max(a, 0.0))
     if operation == _EXP:

@@ -15,7 +15,10 @@ from qdp.engines.cpu.wide import flipped, load, load_as, splat, where, width
 
 @step
 def work_out(entries: Any, branch: Any, angles: Any, terms: Any, cos: Any, sin: Any, stride: int) -> None:
-    """Fill a branch's two entries. The cosines and the sines of an angle lie `stride` after those of the last."""
+    """Multiply a branch's factors together, and write the product into the branch's two entries.
+
+    In `cos` and `sin`, the values of successive angles lie `stride` apart.
+    """
     a, b, c, d = _factor(branch[at.FIRST_FACTOR], angles, terms, cos, sin, stride)
     for factor in range(branch[at.FIRST_FACTOR] + 1, branch[at.END_FACTOR]):
         e, f, g, h = _factor(factor, angles, terms, cos, sin, stride)
@@ -82,7 +85,10 @@ def _term(t: Any, k: int, cos: Any, sin: Any) -> Any:
 
 @step
 def _coefficients(entries: Any, block: Any, index: int, lane_bits: int) -> Any:
-    """`own` and `other` for each lane k of a vector, whose amplitude has the local index `index ^ k`."""
+    """The coefficients `own` and `other` for each lane of a vector.
+
+    Lane k holds the amplitude whose local index is `index ^ k`.
+    """
     w = width(entries)
     if not lane_bits:
         entry = 4 * w * _entry(block, index)
@@ -107,7 +113,7 @@ def _entry(block: Any, index: int) -> Any:
 
 @step
 def _mix_vectors(here: Any, there: Any, free: int, near: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    """(x, y) becomes (a x + b y, c x + d y), at every offset that is made of the bits `free`."""
+    """Replace each pair of vectors (x, y) by (a x + b y, c x + d y), at every offset made of the bits `free`."""
     k = 0
     while not near:
         x, y = read(here, k), read(there, k)
@@ -150,7 +156,10 @@ def flipped_parts(z: Any, mask: int) -> Any:
 
 @step
 def _dot(a: Any, x: Any, b: Any, y: Any) -> Any:
-    """a x + b y in six multiplications instead of eight. The sums of a and b are made once, outside a loop."""
+    """The complex a x + b y, in six multiplications instead of eight.
+
+    The sums of the parts of a and of b are made only once, outside the caller's loop.
+    """
     shared = fma(a[0], x[0] + x[1], b[0] * (y[0] + y[1]))
     real = fma(-(a[0] + a[1]), x[1], fma(-(b[0] + b[1]), y[1], shared))
     return real, fma(a[1] - a[0], x[0], fma(b[1] - b[0], y[0], shared))

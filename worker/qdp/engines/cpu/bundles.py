@@ -14,18 +14,18 @@ from qdp.engines.cpu.simd import advance, aligned_empty, fma, start_of, store
 from qdp.engines.cpu.wide import WIDE_BYTES, load, splat
 
 LANES = WIDE_BYTES // 8
-#: The numbers in an entry.
+#: The number of float64 values in an entry.
 ENTRY = 2 * LANES
 
 
 def site_starts(bonds: NDArray[np.int64], keys: int) -> NDArray[np.int64]:
-    """The entry at which each site starts, and at which the last ends."""
+    """The entry at which each site starts, followed by the entry at which the last site ends."""
     starts: NDArray[np.int64] = np.r_[0, np.cumsum(2 * keys * bonds[:-1] * bonds[1:])]
     return starts
 
 
 def empty(rows: int, bonds: NDArray[np.int64], keys: int) -> NDArray[np.float64]:
-    """(bundles, entries, 2, lanes)."""
+    """Uninitialised bundles for `rows` rows, with the shape (bundles, entries, 2, lanes)."""
     count, entries = -(-rows // LANES), int(site_starts(bonds, keys)[-1])
     return aligned_empty(count * entries * ENTRY, np.float64).reshape(count, entries, 2, LANES)
 

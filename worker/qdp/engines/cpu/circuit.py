@@ -25,23 +25,24 @@ from qdp.engines.cpu.wide import WIDE_BYTES, interleaved, load, splat, transpose
 from qdp.engines.threads import Threads
 from qdp.errors import SpecError
 
-#: A tile stays in the second cache, and a piece of it in the first.
+#: A tile stays in the second-level cache, and a piece of a tile in the first-level cache.
 _TILE_BYTES, _PIECE_BYTES = 512 << 10, 32 << 10
-#: Up to this size the states of a vector's rows are held whole, which beats shuffling lanes even from the second cache.
+#: If the states of one row for each lane fit in this size, the lanes are rows. That beats shuffling lanes,
+#: even when the states are read from the second-level cache.
 _ROWS_BYTES = 64 << 10
 _ENTRIES = 512
 #: A tile is made of runs of at least this size, which the processor reads ahead.
 _RUN_BYTES = 1 << 10
-#: Features that a thread holds as float64 at once.
+#: The number of features that a thread holds as float64 at once.
 _CHUNK_FEATURES = 1 << 16
-#: Less work than this, in bytes swept, is not worth waking a thread for. More would keep Ctrl-C waiting.
+#: The work of one task, in bytes swept. Less is not worth waking a thread for, and more would delay Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 4 << 20, 4 << 30
 #: From this size one state is worth sharing among threads.
 _SHARED_STATE_BYTES = 2 << 20
 
 
 def write(program: Program, x: NDArray[Any], out: NDArray[Any], threads: Threads, stream: bool) -> None:
-    """out = the state of each row of `x`."""
+    """Write the state of each row of `x` into `out`."""
     reals, state_bytes, table = as_reals(out), out[0].nbytes, program.angles
     if out.dtype.kind != "c" or out.shape[1] != 1 << program.qubits or x.shape[1] < table.width:
         raise SpecError(
@@ -75,12 +76,18 @@ def write(program: Program, x: NDArray[Any], out: NDArray[Any], threads: Threads
 
 
 def can_measure(qubits: int, readout: Readout, dtype: np.dtype[Any]) -> bool:
-    """Whether `measure` applies: to Pauli strings, in a state that is one tile."""
+    """Whether `measure` can do this readout.
+
+    It takes only Pauli strings, and only states that fit in one tile.
+    """
     return not readout.marginal and 2 * dtype.itemsize << qubits <= _TILE_BYTES
 
 
 def measure(program: Program, x: NDArray[Any], readout: Readout, out: NDArray[Any]) -> None:
-    """out = the readout of each row of `x`, on this thread. A state is read in the tile in which it was made."""
+    """Write the readout of each row of `x` into `out`, using only this thread.
+
+    Each state is measured in the tile in which it was made.
+    """
     if x.shape[1] < program.angles.width or out.shape != (len(x), readout.width):
         raise SpecError(f"features: shape {x.shape} and values {out.shape} do not fit the circuit.")
     lanes, (shape, tables) = WIDE_BYTES // out.itemsize, _laid_out(program, out.dtype)
@@ -113,7 +120,7 @@ def _laid_out(program: Program, real: np.dtype[Any]) -> tuple[Shape, Any]:
 def _scratch(
     program: Program, shape: Shape, real: np.dtype[Any], rows: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A thread's memory: for the angles, and for a tile and the entries."""
+    """A thread's two buffers: one for the angles, and one for a tile and the entries of coefficients."""
     table, lanes = program.angles, WIDE_BYTES // real.itemsize
     # The tile has room for a whole square of vectors to be transposed.
     vectors = (2 << shape.tile_qubits - shape.lane_qubits) + lanes + 4 * _ENTRIES
@@ -241,7 +248,7 @@ def _spread(number: int, mask: int) -> int:
 
 @step
 def _begin(tile: Any, size: int, lane_bits: int, place: int) -> None:
-    """Tile number `place` of |0...0>."""
+    """Fill the tile with its part of the state |0...0>. `place` is the tile's number."""
     w, zero = width(tile), splat(tile, 0.0)
     for k in range(size >> lane_bits):
         blocks.write(tile, 2 * w * k, (zero, zero))
@@ -251,7 +258,10 @@ def _begin(tile: Any, size: int, lane_bits: int, place: int) -> None:
 
 @step
 def _gather(tile: Any, state: Any, corner: int, qubits: int, dead: int) -> None:
-    """Where a dead qubit is 1, the state has not been written yet."""
+    """Copy a tile out of `state`.
+
+    Where a dead qubit is 1 the state is not yet written, so the tile gets zeros.
+    """
     w, zero, index = width(tile), splat(tile, 0.0), 0
     qubits &= -w
     while True:
@@ -280,7 +290,7 @@ def _scatter(tile: Any, state: Any, corner: int, qubits: int, last: bool, stream
 
 @step
 def _deliver_rows(tile: Any, out: Any, count: int, reals: int, stream: bool) -> None:
-    """From rows in lanes to the first `count` rows of `out`."""
+    """Transpose a tile whose lanes are rows, and write it to the first `count` rows of `out`."""
     w = width(tile)
     for k in range(0, reals, w):
         transpose(advance(tile, k * w))

@@ -24,16 +24,23 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def _adopt_compiled_kernels() -> None:
-    """Numba reads only a cache that it can write, so kernels in a read-only image are copied to one."""
+    """Copy the precompiled kernels of a read-only image to Numba's cache folder.
+
+    Numba reads only a cache that it can write.
+    """
     compiled, cache = os.environ.get("QDP_COMPILED_KERNELS"), os.environ.get("NUMBA_CACHE_DIR")
     if compiled and cache and not os.path.exists(cache):
-        # Renamed into place, since the actors of one pod start together. Failure only means compiling.
+        # The copy is renamed into place, since the actors of one pod start together. If that fails, the
+        # kernels are merely compiled again.
         with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=os.path.dirname(cache)) as draft:
             os.rename(shutil.copytree(compiled, f"{draft}/cache"), cache)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says once why a call is slow. Numba sends the event only for a kernel that is not in its cache."""
+    """Logs, once, that kernels are being compiled.
+
+    Numba sends the event only for a kernel that is not in its cache.
+    """
 
     has_spoken = False
 

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 INT = ir.IntType(32)
-#: The result's type, and `emit(builder, *arguments)`.
+#: A definition returns the result's type, and a function `emit(builder, *arguments)` that emits its instructions.
 Definition = tuple[Any, Callable[..., Any]]
 
 
@@ -31,7 +31,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def define(definition: Callable[..., Definition]) -> Callable[..., Any]:
-    """Make a function that kernels can call out of a definition."""
+    """Turn a definition into a function that kernels can call."""
 
     def name() -> None:
         raise TypeError(f"{definition.__name__} can be called only from a kernel.")

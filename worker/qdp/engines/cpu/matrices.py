@@ -1,4 +1,7 @@
-"""The passes over a kernel matrix that are no matrix products. In NumPy they would take a third of its time."""
+"""The passes over a kernel matrix other than its matrix products.
+
+In NumPy they would take a third of its time.
+"""
 
 from typing import Any
 
@@ -12,7 +15,7 @@ _ROWS = 16
 
 @kernel
 def square_overlaps(first: Any, second: Any, third: Any, out: Any) -> None:
-    """|<a|b>|^2, from the three real products that stand for the complex one."""
+    """Write |<a|b>|^2 into `out`, from the three real products that stand for the complex one."""
     for row in range(len(out)):
         p, q, r, line = first[row], second[row], third[row], out[row]
         for k in range(len(line)):
@@ -21,9 +24,10 @@ def square_overlaps(first: Any, second: Any, third: Any, out: Any) -> None:
 
 @kernel
 def settle(values: Any, mirror: Any, start: int, stop: int, is_diagonal: bool) -> None:
-    """Limit some rows of `values` to 1, and write their transpose to `mirror`, unless that is empty.
+    """Limit the rows `start` to `stop` of `values` to 1, and write their transpose to `mirror`.
 
-    On the diagonal of a matrix, `mirror` is `values`. Only those above the diagonal are read, and it is set to 1.
+    An empty `mirror` is not written. With `is_diagonal`, the tile lies on the matrix's diagonal and `mirror`
+    is `values` itself. Only the values above the diagonal are then read, and the diagonal is set to 1.
     """
     for top in range(start, stop, _ROWS):
         for column in range(top if is_diagonal else 0, values.shape[1]):

@@ -19,9 +19,10 @@ from qdp.engines.cpu.wide import load, splat
 #: Every so many sites, an environment's numbers below `NEGLIGIBLE` become zero. They could change no fidelity that
 #: float64 holds, and would soon be subnormal, which makes arithmetic many times slower.
 FLUSH_SITES, NEGLIGIBLE = 8, 1e-175
-#: A factor for overlaps, and what it makes of the least fidelity that is not subnormal.
+#: Overlaps are multiplied by `_SCALE` before they are squared. `_LEAST_SCALED` is the smallest fidelity that
+#: is not subnormal, at that scale.
 _SCALE, _LEAST_SCALED = 2.0**100, 2.0 ** (200 - 1022)
-#: The environments of a tile of pairs stay in the first cache.
+#: The environments of a tile of pairs take about this many bytes, so that they stay in the first-level cache.
 _TILE_BYTES = 32 << 10
 
 
@@ -32,7 +33,10 @@ def fidelities(
     right_bonds: NDArray[np.int64],
     keys: int,
 ) -> NDArray[np.float64]:
-    """For every lane of the bundles on each side. If `left is right`, those below the diagonal may be left as 0."""
+    """The fidelity of every lane of the bundles `left` with every lane of the bundles `right`.
+
+    If `left is right`, the values below the diagonal may be left as 0.
+    """
     room = keys * int((left_bonds * right_bonds).max()) * ENTRY
     side = max(1, int((_TILE_BYTES / (8 * room * LANES)) ** 0.5))
     environments = aligned_empty(side * side * LANES * room, np.float64).reshape(-1, room)
@@ -44,7 +48,7 @@ def fidelities(
 
 @define
 def _flushed(vector: Any, least: Any) -> Definition:
-    """Zero in each lane whose size is below `least`."""
+    """`vector` with zero in each lane whose magnitude is below `least`."""
 
     def instructions(builder: Any, v: Any, limit: Any) -> Any:
         limits = gathered(builder, [limit] * vector.count)
@@ -70,7 +74,10 @@ def _fidelities(
     halves: Any,
     out: Any,
 ) -> None:
-    """A tile of `side` bundles by `side` bundles goes along the chain together, so that each tensor is fetched once."""
+    """Write the fidelities into `out`, a tile of `side` by `side` bundles at a time.
+
+    All the pairs of a tile go along the chain together, so that each tensor is fetched once.
+    """
     left_size, right_size, room = left.shape[1] * ENTRY, right.shape[1] * ENTRY, environments.shape[1]
     first, half = start_of(environments), start_of(halves)
     for top in range(0, len(left), side):
@@ -122,7 +129,10 @@ def _closed(environment: Any, keys: int) -> Any:
 
 @step
 def _cross_site(tile: Any, a: Any, b: Any, keys: int, sizes: Any) -> None:
-    """The commonest sizes are given as constants, so that the compiler unrolls their loops."""
+    """Take a tile's environments across one site.
+
+    The commonest bond sizes are passed as constants, so that the compiler unrolls their loops.
+    """
     size = sizes[0] if sizes[0] == sizes[1] == sizes[2] == sizes[3] else 0
     if size == 1 and keys == 1:
         _cross_tile(tile, a, b, np.int64(1), _four(1), np.bool_(True))
@@ -160,7 +170,10 @@ def _cross_tile(tile: Any, a: Any, b: Any, keys: Any, sizes: Any, has_no_bonds: 
 
 @step
 def _cross_numbers(environment: Any, bra: Any, ket: Any, keys: int) -> None:
-    """With one key, this is the closed form for product states: multiply by the overlap of the two qubits."""
+    """Take an environment across a site whose bonds are all 1.
+
+    With one key, this is the closed form for product states: multiply by the overlap of the two qubits.
+    """
     first = get(environment, 0)
     if keys == 1:
         overlap = plus_product(times(_conjugate(bra, 0), get(ket, 0)), _conjugate(bra, 1), get(ket, 1))
@@ -175,7 +188,11 @@ def _cross_numbers(environment: Any, bra: Any, ket: Any, keys: int) -> None:
 
 @step
 def _cross_matrices(environment: Any, bra: Any, ket: Any, keys: int, sizes: Any, half: Any) -> None:
-    """With two keys, each value of this qubit gives the environment of that key. With one, the two are added."""
+    """Take an environment across a site with bonds of any size.
+
+    With two keys, each value of this qubit gives the environment of that key. With one key, the two are
+    added.
+    """
     bra_in, bra_out, ket_in, ket_out = sizes
     for part in range(2 * keys):
         own = advance(environment, (part & keys - 1) * bra_in * ket_in * ENTRY)
@@ -191,7 +208,10 @@ def _cross_matrices(environment: Any, bra: Any, ket: Any, keys: int, sizes: Any,
 
 @step
 def _multiply(p: Any, q: Any, out: Any, depth: int, height: int, width: int, is_bra: Any) -> None:
-    """out = transpose(p) @ q, two rows by two columns at a time. An odd last row or column is made twice."""
+    """Write transpose(p) @ q into `out`, two rows by two columns at a time.
+
+    An odd last row or column is computed twice. With `is_bra`, `q` is one row's tensor, which is conjugated.
+    """
     zero = splat(out, 0.0), splat(out, 0.0)
     for down in range((height + 1) >> 1):
         for across in range((width + 1) >> 1):
@@ -212,5 +232,5 @@ def _multiply(p: Any, q: Any, out: Any, depth: int, height: int, width: int, is_
 
 @step
 def _conjugate(lane: Any, index: int) -> Any:
-    """One row's entry, in every lane."""
+    """The conjugate of one row's entry, repeated in every lane."""
     return splat(lane, lane[index * ENTRY]), -splat(lane, lane[index * ENTRY + LANES])

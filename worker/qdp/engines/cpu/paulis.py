@@ -13,9 +13,10 @@ from qdp.engines.cpu.compiler import step
 from qdp.engines.cpu.simd import advance, fma, store
 from qdp.engines.cpu.wide import apart, lane_sum, load, ones, splat, where, width
 
-#: A piece has this many vectors of amplitudes, so that two pieces and their probabilities fit the first cache.
+#: A piece has this many vectors of amplitudes, so that two pieces and their probabilities fit the first-level
+#: cache.
 PIECE_VECTORS = 128
-#: The vectors that `add_pieces` and `of_rows` work in. The latter takes states of up to 10 qubits.
+#: The vectors of scratch memory that `add_pieces` and `of_rows` need. `of_rows` takes states of up to 10 qubits.
 SCRATCH_VECTORS = 1024 + 2
 
 
@@ -70,7 +71,7 @@ def of_rows(tile: Any, size: int, count: int, terms: Any, scratch: Any, sums: An
 
 @step
 def pick(sums: Any, picks: Any, factors: Any, values: Any) -> None:
-    """One row's values from its sums. Adding 0 turns -0.0 into 0.0."""
+    """Write one row's values, from the sums of its terms. Adding 0 turns -0.0 into 0.0."""
     scale = 1 / sums[0]
     for column in range(len(picks)):
         values[column] = min(1.0, max(-1.0, sums[picks[column]] * factors[column] * scale)) + 0.0
@@ -78,7 +79,11 @@ def pick(sums: Any, picks: Any, factors: Any, values: Any) -> None:
 
 @step
 def _piece(state: Any, corner: int, is_apart: bool, spare: Any, size: int) -> Any:
-    """Where the amplitudes from `corner` on lie with their parts apart: in the state itself, or else in `spare`."""
+    """A pointer to `size` amplitudes from `corner` on, with their real and imaginary parts apart.
+
+    It points into the state if the parts are apart there already. Otherwise the amplitudes are copied to
+    `spare`.
+    """
     state, w = advance(state, 2 * corner), width(state)
     if is_apart:
         return state
@@ -89,7 +94,7 @@ def _piece(state: Any, corner: int, is_apart: bool, spare: Any, size: int) -> An
 
 @step
 def _most_signs(terms: Any, mask: int) -> int:
-    """The most bits within the mask that a string of Zs has."""
+    """The most Zs that any string of only Zs has on the qubits in `mask`."""
     most = 0
     for k in range(len(terms)):
         if not terms[k, at.FLIP]:
@@ -99,9 +104,10 @@ def _most_signs(terms: Any, mask: int) -> int:
 
 @step
 def _spectrum(tile: Any, spectrum: Any, vectors: int, weight: int) -> None:
-    """The Hadamard transform of the vectors of probabilities, which has the sum for each string of Zs.
+    """Write the Hadamard transform of the tile's probabilities, which holds the sum for each string of Zs.
 
-    It is right only at the places that have at most `weight` bits.
+    The transform is across vectors, not lanes. It is right only at the indices that have at most `weight`
+    bits set.
     """
     w = width(tile)
     gap, end = w, w * vectors
@@ -147,7 +153,8 @@ def _cross(here: Any, there: Any, free: int, moved: int, odd: int, near: int) ->
     `moved` and `odd` are its flips and signs among those offsets, and `near` its flips among the lanes.
     """
     zero = splat(here, 0.0)
-    # Two vectors are taken at a time, so that no multiplication waits for the last. If there is one, it counts twice.
+    # Two vectors are taken at a time, so that no multiplication waits for the one before. If there is only
+    # one vector, it is taken twice at half the weight.
     even = free & ~odd
     twin, odd = even & -even, free & odd
     even, real, imaginary, key = even ^ twin, zero, zero, 0
@@ -183,7 +190,7 @@ def _cross(here: Any, there: Any, free: int, moved: int, odd: int, near: int) ->
 
 @step
 def _add_product(sums: Any, x: Any, y: Any) -> Any:
-    """The four real products of conj(y) * x, each added to a sum of its own."""
+    """Add each of the four real products in conj(y) * x to a sum of its own."""
     return (
         fma(y[0], x[0], sums[0]),
         fma(y[1], x[1], sums[1]),

@@ -1,4 +1,4 @@
-"""Reduces finished states to expectations or probabilities, for those that the circuit kernel does not read itself."""
+"""Reduces finished states to expectations or probabilities, where the circuit kernel does not do so itself."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from qdp.engines.threads import Threads
 
 #: Up to this many amplitudes, a vector's lanes are rows.
 _ROWS_SIZE = 256
-#: From this many qubits, threads share a state. It is cut into the same parts whatever their number.
+#: From this many qubits, threads share a state. It is cut into the same parts however many threads there are.
 SHARED_QUBITS, _PARTS = 21, 32
 
 
@@ -33,7 +33,7 @@ class Reader:
             self._places = _outcomes(readout, np.arange(self._piece)), _outcomes(readout, corners)
 
     def write(self, out: NDArray[Any]) -> None:
-        """out = the values of the first states."""
+        """Write the values of the buffer's first `len(out)` states into `out`."""
         states, (terms, picks, factors) = self._states[: len(out)], self._readout.sums
 
         def part(start: int, stop: int) -> NDArray[np.float64]:
@@ -52,7 +52,7 @@ class Reader:
 
 
 def _outcomes(readout: Readout, indices: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The outcome that each amplitude counts for."""
+    """The outcome of the marginal to which the amplitude at each of `indices` contributes."""
     outcomes = np.zeros_like(indices)
     for bit, qubit in enumerate(readout.marginal):
         outcomes |= (indices >> qubit & 1) << bit
@@ -97,7 +97,7 @@ def _add_terms(states: Any, terms: Any, scratch: Any, piece: int, start: int, st
 
 @step
 def _gather_rows(tile: Any, states: Any, count: int, reals: int) -> None:
-    """From `count` rows to rows in lanes. The other lanes repeat the last row."""
+    """Transpose `count` states into a tile whose lanes are rows. The spare lanes repeat the last row."""
     w = width(tile)
     for k in range(0, reals, w):
         for lane in range(w):

@@ -23,9 +23,10 @@ _ONE = _U(1)
 def draw(
     values: NDArray[Any], shots: int, seed: int, file: str, rows: NDArray[np.int64], joint: bool
 ) -> None:
-    """Replace each value with its estimate from that many shots. `rows` are the rows' numbers in their file.
+    """Replace each value with its estimate from `shots` shots. `rows` are the rows' numbers in their file.
 
-    The values are expectations, each of which has shots of its own, or with `joint` the probabilities of outcomes.
+    The values are expectations, each of which gets shots of its own. With `joint` they are the probabilities
+    of outcomes, and all the values of a row share its shots.
     """
     key, rows = _key(f"{seed}/{file}"), np.array(rows, np.uint64)
     if joint:
@@ -37,9 +38,10 @@ def draw(
 def draw_fidelities(
     values: NDArray[np.float64], shots: int, seed: int, row: int, column: int, square: bool
 ) -> None:
-    """Replace each fidelity with its estimate. `row` and `column` are the place of the first in its matrix.
+    """Replace each fidelity with its estimate from `shots` shots.
 
-    A `square` matrix compares rows with themselves. It has draws of its own, and only above its diagonal.
+    `row` and `column` are the place of `values[0, 0]` in the whole matrix. A `square` matrix compares rows
+    with themselves. Its draws differ from those of other matrices, and are made only above its diagonal.
     """
     key = _key(f"{'square' if square else 'oblong'} kernel {seed}")
     for number, line in enumerate(values, row):
@@ -69,7 +71,11 @@ def _draw_signs(values: Any, shots: int, key: Any, rows: Any) -> None:
 
 @kernel
 def _draw_outcomes(values: Any, shots: int, key: Any, rows: Any, tree: Any) -> None:
-    """Node k of the tree has the children 2k and 2k + 1. It holds their probability, and then their shots."""
+    """Deal each row's shots among its outcomes, by splitting them down a binary tree.
+
+    Node k has the children 2k and 2k + 1. A node first holds the probability of the outcomes below it, and
+    later their number of shots.
+    """
     size = values.shape[1]
     for row in range(len(values)):
         own = _child(key, rows[row])

@@ -14,12 +14,12 @@ _HELD_BYTES = 32 << 10
 #: Every tile has runs of 2^4 amplitudes, so that a warp reads whole lines.
 _LOW_QUBITS = 4
 _ENTRIES = 512
-#: The coefficients of one row for one stage, at most.
+#: The most bytes that the coefficients of one stage take for one row.
 ROW_BYTES = 32 * _ENTRIES
 
 
 def write(program: Program, x: Array, out: Array) -> None:
-    """out = the state of each row of `x`."""
+    """Write the state of each row of `x` into `out`."""
     qubits = launch.check_output(out, ("complex64", "complex128"))
     if qubits != program.qubits or x.shape[1] < program.angles.width:
         raise SpecError(f"features: shape {x.shape} and states of shape {out.shape} do not fit the circuit.")
@@ -29,7 +29,8 @@ def write(program: Program, x: Array, out: Array) -> None:
             program, Shape(0, min(qubits, _LOW_QUBITS), min(qubits, held), _ENTRIES)
         )
     tables: Tables = program.derived[key]
-    # Sent with each call, since memory that one stream allocated may not be freed while another reads it.
+    # The tables are uploaded at each call, since memory that one stream allocated may not be freed while
+    # another stream reads it.
     blocks, branches, factor_angles = map(xp.asarray, tables[1:4])
     terms = xp.asarray(tables.factor_terms.view(np.complex128).astype(out.dtype))
     _, cos, sin = angles(program.angles, x)
@@ -55,7 +56,11 @@ def write(program: Program, x: Array, out: Array) -> None:
 
 
 def angles(table: AngleTable, x: Array) -> tuple[Array, Array, Array]:
-    """Every value of the table, and the cosines and the sines of its angles. The last axis of each is the rows."""
+    """Work out an angle table for the rows `x`.
+
+    Returns every value of the table, the cosines of its angles, and their sines. In each, the last axis is
+    the rows.
+    """
     xp = cuda.xp()
     values, cos, sin = (
         xp.empty((count, len(x)), np.float64) for count in (table.size, *[len(table.slots)] * 2)

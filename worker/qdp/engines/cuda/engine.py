@@ -1,4 +1,4 @@
-"""Features to states on one GPU, in chunks of rows that keep the temporary arrays small."""
+"""The engine that makes states on one GPU. It works in chunks of rows, to keep its temporary arrays small."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ SCRATCH = 128 << 20
 class CudaEngine:
     """The engine on GPU `index`, or on the current GPU. `encode` queues its work on the current CuPy stream."""
 
-    #: A chunk of states, and the angles of light cones.
+    #: `measure` holds one chunk of states, and one chunk of the angles of light cones.
     measuring_memory = 2 * SCRATCH
 
     def __init__(self, index: int | None = None) -> None:
@@ -60,7 +60,8 @@ class CudaEngine:
             del states  # Back to the pool before the next chunk takes its own.
 
     def lane_memory(self, size: int) -> int:
-        # States; features, twice as large when float64 becomes float32; norms; temporary arrays.
+        # The terms are the states, the features (twice as large when float64 becomes float32), the norms and
+        # the temporary arrays.
         return size + 2 * size + min(size, SCRATCH) + SCRATCH
 
     def lane(self, size: int) -> "CudaLane":
@@ -68,7 +69,10 @@ class CudaEngine:
 
 
 class CudaLane:
-    """A stream, a device buffer and a pinned buffer: one lane's copies overlap another's kernels."""
+    """A lane with its own stream, device buffer and pinned buffer.
+
+    One lane's copies can then overlap another lane's kernels.
+    """
 
     def __init__(self, engine: CudaEngine, size: int) -> None:
         self._engine = engine
@@ -84,7 +88,7 @@ class CudaLane:
         if len(x) != len(out):
             raise SpecError(f"out: expected {len(x)} rows, not {len(out)}.")
         norms = np.empty(len(x)) if isinstance(recipe, Amplitude) else None
-        # The current device and stream belong to the thread, and a lane may pass from one to another.
+        # The current device and stream belong to the thread, and a lane may pass from one thread to another.
         with self._engine.device.use(), self._stream:
             states = self._states[: out.nbytes].view(out.dtype).reshape(out.shape)
             for rows in _chunks(len(x), x.nbytes // len(x) + 8):
@@ -107,8 +111,8 @@ def _encode_in_chunks(x: Array, recipe: Recipe, out: Array) -> Array | None:
     xp = cuda.xp()
     norms = xp.empty(len(x), np.float64) if isinstance(recipe, Amplitude) else None
     aligned = out.data.ptr % launch.alignment(out) == 0
-    # For amplitude, a sum for each tile of 4,096 values with its halvings, and a few numbers for the row. For the
-    # other recipes, the parameters and their conversion for the kernel.
+    # The amplitude recipe needs a sum for each tile of 4,096 values, the partial sums of those, and a few
+    # numbers for the row. The other recipes need their parameters, and a converted copy for the kernel.
     scratch = 2 * recipe.row_bytes if norms is None else 64 + out.shape[1] // 128
     scratch += circuit.ROW_BYTES if isinstance(recipe, Gates) else 0
     row_bytes = scratch + (0 if aligned else out.nbytes // len(out))

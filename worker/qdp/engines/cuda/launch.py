@@ -1,4 +1,4 @@
-"""Grids, arguments and passes for the kernels. Everything is queued on this thread's current stream."""
+"""Checks the arguments of the CUDA kernels, and launches them on this thread's current stream."""
 
 import functools
 from collections.abc import Collection, Mapping
@@ -18,16 +18,20 @@ BLOCK = 256
 #: A block of the amplitude or the phase-circuit kernel holds 2^12 values, 16 in each thread.
 _TILE_BITS = 12
 _TILE = 1 << _TILE_BITS
-#: Index bits that each further pass of a Hadamard layer transforms.
+#: The number of index bits that each pass of a Hadamard layer transforms, after the first pass.
 _PASS_BITS = 8
-#: By input type: the sum of squares below which a row may have lost digits, and the factor that cures it.
+#: For each input type, the sum of squares below which a row may have lost digits, and the factor by which
+#: such a row is scaled up.
 _TINY = {"float32": (2.0**-120, 2.0**100), "float64": (2.0**-900, 2.0**600)}
 #: The factor for a row whose sum of squares overflowed.
 _SHRINK = 2.0**-600
 
 
 def amplitude(x: Array, out: Array, pad: float = 0.0) -> Array:
-    """out = x filled up with `pad`, over its norm. Returns the norms, and waits for the stream to look at them."""
+    """Write each row of `x`, filled up with `pad` and divided by its norm, into `out`. Returns the norms.
+
+    This waits for the stream, since a row whose squares overflowed or underflowed has to be run again.
+    """
     check_output(out)
     check_array("features", x, DTYPES if out.dtype.kind == "c" else _TINY)
     if x.ndim != 2 or len(x) != len(out) or x.shape[1] > out.shape[1]:
@@ -44,7 +48,7 @@ def amplitude(x: Array, out: Array, pad: float = 0.0) -> Array:
     doubtful = (squares < tiny) | xp.isinf(squares)
     if not doubtful.any():
         return xp.sqrt(squares)
-    # Powers of two, so that scaling rounds nothing.
+    # The boosts are powers of two, so that scaling rounds nothing.
     boosts = xp.ones(len(x), np.float64)
     boosts[squares < tiny] = grow
     boosts[xp.isinf(squares)] = _SHRINK
@@ -52,7 +56,10 @@ def amplitude(x: Array, out: Array, pad: float = 0.0) -> Array:
 
 
 def product(factors: Array, out: Array) -> None:
-    """out = the Kronecker product of `factors`, which is (rows, qubits, 2) and of out's dtype."""
+    """Write the Kronecker product of each row's `factors` into `out`.
+
+    `factors` has the shape (rows, qubits, 2) and the dtype of `out`.
+    """
     check_output(out)
     qubits = _qubits(out)
     _check_parameters("factors", factors, out.dtype.name, (len(out), qubits, 2))
@@ -61,23 +68,26 @@ def product(factors: Array, out: Array) -> None:
 
 
 def turns(terms: Array, out: Array) -> Array:
-    """A PhaseCircuit's terms as the integers that `phase_circuit` takes for states like `out`."""
+    """Convert a PhaseCircuit's terms from radians to the integers that `phase_circuit` takes for `out`."""
     _check_parameters("terms", terms, "float64", (len(out), _term_count(out)))
     return _turns(terms, None, 1.0, out)
 
 
 def xor_turns(x: Array, phases: XorPhases, out: Array) -> Array:
-    """As `turns`, straight from the features."""
+    """The same integers that `turns` returns, computed by one kernel straight from the features `x`."""
     check_array("features", x, ("float32", "float64"))
     _check_parameters("features", x, x.dtype.name, (len(out), _qubits(out)))
-    # A few KiB at most. Unlike `cuda.to_device`, this does not wait for the stream.
+    # The counts are a few KiB at most. Unlike `cuda.to_device`, `asarray` does not wait for the stream.
     counts = cuda.xp().asarray(phases.counts)
     flags = {"REVERSE": phases.reverse, "REFLECTED": phases.reflected, "CENTRED": phases.centred}
     return _turns(x, counts, phases.scale, out, **flags)
 
 
 def phase_circuit(turns: Array, out: Array, reps: int, final_hadamard: bool) -> None:
-    """out = [H] (D H)^reps |0>, where `turns` is a PhaseCircuit's terms as integers of `turn_bits(out)`."""
+    """Write the states [H] (D H)^reps |0> into `out`.
+
+    `turns` holds a PhaseCircuit's terms, as integers of `turn_bits(out)` bits.
+    """
     check_output(out, ("complex64", "complex128"))
     n = _qubits(out)
     _check_parameters("terms", turns, f"int{turn_bits(out)}", (len(out), _term_count(out)))
@@ -90,7 +100,7 @@ def phase_circuit(turns: Array, out: Array, reps: int, final_hadamard: bool) -> 
         _launch("iqp.cu", "iqp_pass", out, -(-out.size // 16), arguments, **flags)
 
     layers = reps - 1 + final_hadamard
-    # Where a state fits in a tile, the closing D rides on the last layer's pass.
+    # If a state fits in one tile, the pass of the last Hadamard layer also applies the closing D.
     fused = n <= _TILE_BITS and layers > 0 and not final_hadamard
     for layer in range(layers):
         sweep(load=layer > 0, first=0, bits=min(n, _TILE_BITS), rephase=fused and layer == layers - 1)
@@ -106,12 +116,18 @@ def turn_bits(out: Array) -> int:
 
 
 def alignment(out: Array) -> int:
-    """The kernels store two amplitudes at once, in words of up to 16 bytes."""
+    """The alignment in bytes that `out` needs.
+
+    The kernels store two amplitudes at once, in up to 16 bytes.
+    """
     return min(16, 2 * int(out.itemsize))
 
 
 def check_array(name: str, array: Array, dtypes: Collection[str]) -> None:
-    """A kernel is handed a bare pointer, and would silently misread an array that fails any of these."""
+    """Raise a SpecError unless `array` is on the current GPU, not empty, C-contiguous and of one of `dtypes`.
+
+    A kernel is handed a bare pointer, and would silently misread any other array.
+    """
     if not isinstance(array, cuda.xp().ndarray):
         raise SpecError(f"{name}: expected an array on the GPU, not {type(array).__name__}.")
     if array.dtype.name not in dtypes:
@@ -125,7 +141,7 @@ def check_array(name: str, array: Array, dtypes: Collection[str]) -> None:
 
 
 def check_states(out: Array, dtypes: Collection[str] = DTYPES) -> int:
-    """The number of qubits of the states that `out` is to hold."""
+    """Check that `out` can hold a batch of states, and return their number of qubits."""
     check_array("out", out, dtypes)
     if out.ndim != 2 or out.shape[1].bit_count() != 1 or not 1 <= _qubits(out) <= MAX_QUBITS:
         raise SpecError(f"out: expected shape (rows, 2^n) with n from 1 to {MAX_QUBITS}, not {out.shape}.")
@@ -133,7 +149,7 @@ def check_states(out: Array, dtypes: Collection[str] = DTYPES) -> int:
 
 
 def check_output(out: Array, dtypes: Collection[str] = DTYPES) -> int:
-    """As `check_states`, for an array that a kernel will write."""
+    """Check that `out` can hold states and is aligned for a kernel's stores. Returns the number of qubits."""
     qubits = check_states(out, dtypes)
     _check_aligned("out", out, alignment(out))
     return qubits
@@ -160,7 +176,10 @@ def pairwise_sum(parts: Array) -> Array:
 
 
 def _normalize(x: Array, out: Array, pad: float, pad_step: int, boosts: Array | None = None) -> Array:
-    """Write the states and return each row's sum of squares. Rows with a boost of 1 are left out."""
+    """Write the normalised states, and return each row's sum of squares.
+
+    With `boosts`, each row is first multiplied by its boost, and a row whose boost is 1 is skipped.
+    """
     rows, size = out.shape
     kind = "double" if x.itemsize == 8 else "float"
     flags: dict[str, int | str] = {"INPUT": kind, "RESCALE": boosts is not None, "PAD_STEP": pad_step}

@@ -13,9 +13,9 @@ _MOST_SUMS = 1 << 21
 
 
 def values(states: Array, readout: Readout) -> Array:
-    """(rows, values), in float64."""
+    """The expectations or probabilities of each state, as a float64 array of shape (rows, values)."""
     xp, qubits = cuda.xp(), launch.check_output(states, ("complex64", "complex128"))
-    # The outcomes divide a state among themselves, so each has that many times fewer amplitudes.
+    # The outcomes of a marginal divide a state among themselves, so each term sums over fewer qubits.
     free = qubits - len(readout.marginal)
     slab_bits = max(0, free - _SLAB_QUBITS)
     lane_bits = min(5, max(0, free - 4))

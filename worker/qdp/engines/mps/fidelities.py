@@ -15,7 +15,10 @@ _SPANS_A_THREAD = 64
 
 
 def fill(left: Sequence[Group], right: Sequence[Group], out: Floats, threads: Threads) -> None:
-    """If `left is right`, only the values above the diagonal are sure to be written."""
+    """Write the fidelity of each state in `left` with each state in `right` into `out`.
+
+    If `left is right`, only the values above the diagonal are sure to be written.
+    """
     is_same, pairs = left is right, len(left) * len(right)
 
     def task(start: int, stop: int) -> None:
@@ -43,7 +46,8 @@ def _put(out: Floats, rows: NDArray[np.intp], columns: NDArray[np.intp], values:
 def _of_groups(a: Group, b: Group) -> Floats:
     if isinstance(a, Bundled) and isinstance(b, Bundled):
         return overlaps.fidelities(a.data, a.bonds, b.data, b.bonds, a.keys)[: len(a.rows), : len(b.rows)]
-    # As in our own kernel, the environments need no rescaling, and their negligible numbers are dropped.
+    # As in `engines/cpu/overlaps.py`, the environments need no rescaling, and their negligible numbers are
+    # dropped.
     environments: Complex = np.ones((len(a.rows), len(b.rows), 1, 1), np.complex128)
     with np.errstate(under="ignore"):
         for site, (bra, ket) in enumerate(zip(a.tensors, b.tensors, strict=True)):

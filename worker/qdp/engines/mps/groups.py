@@ -18,19 +18,20 @@ from qdp.engines.threads import Threads
 
 #: Past this bond, BLAS is faster on one pair than our kernel is on a vector of pairs.
 LANE_BOND = 16
-#: The rows of a group times its largest bond. Two groups are then one short task, whose environments fit the cache.
+#: The size of a group, as its rows times its largest bond. At this size, comparing two groups is one short
+#: task whose environments fit the cache.
 _BUNDLED_SIZE, _STACKED_SIZE = 256, 128
-#: The angles that are worked out at once.
+#: The bytes of angles that are worked out at once.
 _ANGLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class Bundled:
-    """States with small bonds, with rows as the lanes of vectors."""
+    """A group of states with small bonds, laid out in bundles so that each lane of a vector is a row."""
 
-    #: In ascending order.
+    #: The numbers of the group's rows, in ascending order.
     rows: NDArray[np.intp]
-    #: As in `Sites`.
+    #: `bonds` and `keys` mean the same as in `Sites`.
     bonds: NDArray[np.int64]
     keys: int
     data: Floats
@@ -41,7 +42,10 @@ class Bundled:
 
     @property
     def tensors(self) -> Iterator[Complex]:
-        """As in `Stacked`. Only states with one key are ever compared with those."""
+        """The tensors in the layout of `Stacked.tensors`, for comparing this group with a `Stacked` one.
+
+        This assumes one key, since states with two keys are never compared with a `Stacked` group.
+        """
         for site, start in enumerate(bundles.site_starts(self.bonds, 1)[:-1]):
             left, right = self.bonds[site : site + 2]
             parts = np.ascontiguousarray(self.data[:, start : start + 2 * left * right].transpose(0, 3, 1, 2))
@@ -51,11 +55,11 @@ class Bundled:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """States with large bonds, as BLAS takes them."""
+    """A group of states with large bonds, laid out for BLAS's matrix products."""
 
-    #: In ascending order.
+    #: The numbers of the group's rows, in ascending order.
     rows: NDArray[np.intp]
-    #: For each site, (rows, left bond, 2, right bond).
+    #: Each site's tensor, with the shape (rows, left bond, 2, right bond).
     tensors: list[Complex]
 
     @property
@@ -67,7 +71,7 @@ Group: TypeAlias = Bundled | Stacked
 
 
 def uncut(chain: Chain, sites: Sites, x: NDArray[Any], threads: Threads) -> list[Group]:
-    """The states of a chain whose bonds are so small that `sites` gives them directly."""
+    """The states of the rows `x`, for a chain whose bonds are so small that `sites` gives them directly."""
     row_bytes = 8 * (chain.angles.size + 3 * len(chain.angles.slots))
     at_once = max(1, _ANGLE_BYTES // (LANES * row_bytes + 1))
 
@@ -96,7 +100,11 @@ class _State(NamedTuple):
 def factorised(
     chain: Chain, x: NDArray[Any], limits: Limits, threads: Threads
 ) -> tuple[list[Group], Floats, BadRows]:
-    """The normalised states and each row's bound, as in `Run`. If any row is bad, the work ends with no states."""
+    """Take the rows `x` through a chain, cutting their bonds as `limits` allow.
+
+    Returns the groups of normalised states, each row's truncation bound as in `Run.bounds`, and the bad rows.
+    If any row is bad, the work stops early and no groups are returned.
+    """
     states: list[_State] = []
     bounds = np.zeros(len(x))
     bad: BadRows = {}

@@ -19,7 +19,7 @@ from qdp.circuits.readout import Pauli
 from qdp.engines.mps.readout import right_environments
 from qdp.engines.mps.state import Complex, Floats, acted
 
-#: For each value of some qubits, the matrices (rows, 2, 2) on the sites that they touch.
+#: For each value of an observable's qubits, the matrix (rows, 2, 2) on each site that the layer then acts on.
 _Branches = dict[tuple[int, ...], dict[int, Complex]]
 
 
@@ -29,7 +29,10 @@ def values(
     paulis: tuple[Pauli, ...],
     product: Callable[[list[Factor]], Complex],
 ) -> Floats:
-    """(rows, values). `product` gives the rows' matrices for some factors, as (rows, products, 2, 2)."""
+    """The expectations of `paulis` after `layer`, with the shape (rows, values).
+
+    `product` multiplies some factors together for each row, and returns the shape (rows, products, 2, 2).
+    """
     rows, (whole, *rights) = len(tensors[0]), right_environments(tensors)
     lefts, out = [np.ones_like(whole)], np.zeros((rows, len(paulis)))
     for tensor in tensors[:-1]:
@@ -68,7 +71,10 @@ def values(
 def _branches(
     layer: LastLayer, support: tuple[int, ...], rows: int, product: Callable[[list[Factor]], Complex]
 ) -> _Branches:
-    """On the support itself, a branch has the gates within the support and the trailing gates."""
+    """The matrices that the layer puts on each site, for each value of the qubits in `support`.
+
+    A site of the support gets the gates that lie within the support, followed by its trailing gates.
+    """
     fans = [
         {
             other: product(factors)
@@ -93,7 +99,7 @@ def _branches(
 
 @functools.cache
 def _unit(axis: str, s: int, t: int) -> Complex:
-    """|s><t| along an axis, up to a phase."""
+    """The matrix |s><t| in the eigenbasis of the Pauli `axis`, up to a phase."""
     projector: Complex = projectors(axis)[0, s]
     return projector if s == t else projector @ PAULIS["X" if axis == "Z" else "Z"]
 
@@ -103,7 +109,7 @@ def _adjoint(matrices: Complex) -> Complex:
 
 
 def _grown(environment: Complex, tensor: Complex, matrices: Complex | None) -> Complex:
-    """A left environment one site further, with an operator on that site."""
+    """Extend a left environment across one site, with the operator `matrices` on that site if it is given."""
     rows, left, _, right = tensor.shape
     ket = (environment @ tensor.reshape(rows, left, 2 * right)).reshape(tensor.shape)
     ket = ket if matrices is None else acted(matrices, ket)

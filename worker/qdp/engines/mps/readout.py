@@ -11,14 +11,14 @@ import numpy as np
 from qdp.circuits.readout import Pauli, Readout
 from qdp.engines.mps.state import Complex, Floats
 
-#: The environments of a marginal's outcomes that are held at once.
+#: The bytes of environments that are held at once for the outcomes of a marginal.
 _OUTCOME_BYTES = 32 << 20
 _Y_PHASES = np.array([-1j, 1j])[:, None]
 _Z_SIGNS = np.array([1, -1])[:, None]
 
 
 def values(tensors: list[Complex], readout: Readout) -> Floats:
-    """(rows, values)."""
+    """The expectations or probabilities of each state, with the shape (rows, values)."""
     whole, *rights = right_environments(tensors)
     if readout.marginal:
         return np.maximum(_probabilities(tensors, rights, readout.marginal) / whole[:, 0].real, 0)
@@ -26,7 +26,7 @@ def values(tensors: list[Complex], readout: Readout) -> Floats:
 
 
 def right_environments(tensors: list[Complex]) -> list[Complex]:
-    """That of the whole state, which is its squared norm, and then the one to the right of each site."""
+    """The whole state's environment, which is its squared norm, and then the one right of each site."""
     rights = [np.ones((len(tensors[0]), 1, 1), np.complex128)]
     for tensor in reversed(tensors):
         rows, left, _, right = tensor.shape
@@ -36,11 +36,15 @@ def right_environments(tensors: list[Complex]) -> list[Complex]:
 
 
 def _expectations(tensors: list[Complex], rights: list[Complex], paulis: tuple[Pauli, ...]) -> Floats:
-    """One sweep from the left. Strings share an environment for as long as their factors agree."""
+    """The expectations of `paulis`, not yet divided by the squared norm, in one sweep from the left.
+
+    Pauli strings share an environment for as long as their factors agree.
+    """
     out, starting = np.empty((len(tensors[0]), len(paulis))), defaultdict(list)
     for column, pauli in enumerate(paulis):
         starting[pauli[0][0]].append(column)
-    # An environment, how many factors it has taken, and the columns that go on from it. The first has taken none.
+    # `plain` is the environment that has taken no factor. Each item of `unfinished` is an environment, the
+    # number of factors that it has taken, and the columns whose strings go on from it.
     plain = np.ones_like(rights[-1])
     unfinished: list[tuple[Complex, int, list[int]]] = []
     for site, tensor in enumerate(tensors):
@@ -73,7 +77,10 @@ def _applied(letter: str, ket: Complex) -> Complex:
 
 
 def _probabilities(tensors: list[Complex], rights: list[Complex], marginal: tuple[int, ...]) -> Floats:
-    """Each measured site doubles the environments, which are (rows, outcomes, bond, bond)."""
+    """The probability of each outcome on the sites `marginal`, not yet divided by the squared norm.
+
+    Each measured site doubles the number of environments, whose shape is (rows, outcomes, bond, bond).
+    """
     out, bits = (
         np.empty((len(tensors[0]), 1 << len(marginal))),
         {site: 1 << k for k, site in enumerate(marginal)},
@@ -100,7 +107,10 @@ def _probabilities(tensors: list[Complex], rights: list[Complex], marginal: tupl
 
 
 def _closed(environments: Complex, right: Complex) -> Floats:
-    """(rows, environments)."""
+    """Contract each left environment with `right`.
+
+    The result is real, with the shape (rows, environments).
+    """
     flat = environments.reshape(*environments.shape[:2], -1)
     closed: Floats = np.vecdot(right.conj().reshape(len(right), 1, -1), flat).real
     return closed

@@ -34,7 +34,7 @@ class Limits(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    #: (rows, values). Those of a bad row mean nothing.
+    #: The measurements, with the shape (rows, values). The values of a bad row mean nothing.
     values: Floats
     #: For each row, the most by which truncation may have changed any of its values.
     bounds: Floats
@@ -43,11 +43,11 @@ class Outcome(NamedTuple):
 
 @dataclass
 class Batch:
-    """Rows that have come equally far, with equal bonds."""
+    """Rows that have taken the same steps, and whose states have the same bond dimensions."""
 
     rows: NDArray[np.intp]
     states: States
-    #: The next step, and the number of those from there on that join sites.
+    #: The index of the next step, and how many of the remaining steps act on more than one site.
     step: int
     joins_left: int
     size: int = 0
@@ -59,7 +59,11 @@ class Batch:
 
 
 def measure(chain: Chain, x: NDArray[Any], limits: Limits, memory: int, stop_early: bool = False) -> Outcome:
-    """`memory` is what one row is expected to need. With `stop_early`, rows after a bad one may be left undone."""
+    """Measure the rows `x` as matrix product states, on all cores if there is memory for that.
+
+    `memory` is the bytes that one row is expected to need. With `stop_early`, other rows may be left undone
+    once a bad row is found.
+    """
     outcome = Outcome(np.zeros((len(x), chain.readout.width)), np.zeros(len(x)), {})
     threads = _threads() if _threads().count * memory <= machine.available_memory() // 2 else THIS_THREAD
 
@@ -74,7 +78,7 @@ def measure(chain: Chain, x: NDArray[Any], limits: Limits, memory: int, stop_ear
 
 
 def rows_at_once(chain: Chain, rows: int, threads: Threads) -> int:
-    """How many of these rows one `Run` should take."""
+    """How many rows one `Run` should take, when `threads` share `rows` rows."""
     row_bytes = (
         8 * (chain.angles.size + 3 * len(chain.angles.slots) + chain.readout.width) + 512 * chain.qubits
     )
@@ -106,9 +110,10 @@ class Run:
     def batches(
         self, stop_early: bool = False, watch: Callable[[Batch], None] = lambda _: None
     ) -> Iterator[Batch]:
-        """The good rows, as they come through the last step. The caller holds BLAS to one thread.
+        """Take the rows through the chain, and yield each batch of good rows that has passed the last step.
 
-        `watch` is shown a batch before each of its steps and after the last. It may raise to end the run.
+        The caller must hold BLAS to one thread. `watch` is called with a batch before each of its steps and
+        after the last, and may raise to end the run.
         """
         chain, count = self._chain, len(self.bounds)
         joins = sum(step.first < step.last for step in chain.steps)
@@ -167,7 +172,7 @@ class Run:
         return [] if failed.all() else [batch.of_rows(~failed)]
 
     def _product(self, factors: list[Factor], rows: NDArray[np.intp]) -> Complex:
-        """(rows, products, 2, 2)."""
+        """Each row's product of the factors, of which the first acts first, as (rows, products, 2, 2)."""
         return functools.reduce(np.matmul, (self._matrices(factor, rows) for factor in reversed(factors)))
 
     def _matrices(self, factor: Factor, rows: NDArray[np.intp]) -> Complex:

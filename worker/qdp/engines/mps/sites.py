@@ -24,7 +24,8 @@ def _fixed(name: str) -> Factor:
     return Factor(-1, np.asarray(GATES[name].terms, np.complex128)[:, None])
 
 
-#: These take the two values along an axis to |0> and |1>. They act last on every state, and change no fidelity.
+#: Gates that take the two values along an axis to |0> and |1>. They act last on every state, so they change
+#: no fidelity.
 _TO_Z = {"X": _fixed("h"), "Y": _fixed("sx")}
 _IDENTITY = _fixed("id")
 #: Keys will not make a bond small if more steps than this cross it.
@@ -33,21 +34,22 @@ _MOST_CROSSINGS = 8
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    #: 2 if each site has a tensor for either value of the qubit before it, and otherwise 1.
+    #: The number of keys: 2 if each site has a tensor for either value of the qubit before it, and otherwise 1.
     keys: int
     #: The size of the bond before each site, and of the one after the last. Those at the ends are 1.
     bonds: NDArray[np.int64]
     #: Where each site's factors start, and where the last site's end.
     starts: NDArray[np.int64]
-    #: Each factor's angle or -1, its place in `terms`, and two bits of an entry's index (key, left, right).
-    #: The first bit chooses the product. The entry is zero unless the second is the same.
+    #: One row for each factor: its angle or -1, its place in `terms`, and the positions of two bits in an
+    #: entry's index (key, left, right). The first bit chooses the product. The entry is zero unless the
+    #: second bit equals the first.
     factors: NDArray[np.int64]
-    #: (kinds, products, 3, 2, 2).
+    #: The terms of each distinct factor, with the shape (kinds, products, 3, 2, 2).
     terms: Terms
 
 
 def sites_of(chain: Chain) -> Sites | None:
-    """None if a bond would be larger than `FREE_BOND`, and so worth factorising."""
+    """The table for a chain, or None if a bond would be larger than `FREE_BOND` and so worth factorising."""
     crossings = np.zeros(chain.qubits + 1)
     for step in chain.steps:
         crossings[step.first + 1 : step.last + 1] += 1
@@ -62,9 +64,9 @@ def sites_of(chain: Chain) -> Sites | None:
 
 
 def _keyed_steps(chain: Chain) -> tuple[set[int], dict[int, str]]:
-    """The steps whose bit is the final value of their first site, and the axis along which each such site has it."""
+    """The steps whose bit is the final value of their first site, and each such site's axis."""
     keyed, axes = set(), {}
-    # For each site, the axes that all the later factors keep.
+    # For each site, the Pauli axes with which all its later factors commute.
     kept = [frozenset(PAULIS)] * chain.qubits
     for place, step in reversed(list(enumerate(chain.steps))):
         for axis in kept[step.first]:
@@ -85,7 +87,8 @@ def _axes_kept(terms: bytes) -> frozenset[str]:
 
 
 def _table(chain: Chain, keyed: set[int], axes: dict[int, str]) -> Sites:
-    # For each bond, the bit that each step has in it. And for each site, the steps that reach it or cross it.
+    # `bits` has, for each bond, the bit of each step in its index. `visits` has, for each site, the steps
+    # that reach it or cross it.
     bits: list[dict[int, int]] = [{} for _ in range(chain.qubits + 1)]
     visits: list[list[int]] = [[] for _ in range(chain.qubits)]
     for place, (first, last, _) in enumerate(chain.steps):

@@ -25,7 +25,7 @@ class UnequalRowsError(Exception):
 
 @dataclass
 class States:
-    #: For each site, (rows, left bond, 2, right bond). A tensor is replaced, and never changed in place.
+    #: Each site's tensor, as (rows, left bond, 2, right bond). A tensor is replaced, never changed in place.
     tensors: list[Complex]
     #: The sites before `left` are left-orthogonal, and those after `right` are right-orthogonal.
     left: int = 0
@@ -41,15 +41,15 @@ class States:
         return replace(self, tensors=[tensor[rows] for tensor in self.tensors])
 
     def bond(self, first: int, last: int) -> int:
-        """The largest between two sites."""
+        """The largest bond between the sites `first` and `last`."""
         return max((tensor.shape[3] for tensor in self.tensors[first:last]), default=1)
 
     def turn(self, site: int, matrices: Complex) -> None:
-        """Apply a unitary matrix of each row to one site."""
+        """Apply a unitary matrix to one site. Each row has a matrix of its own."""
         self.tensors[site] = acted(matrices, self.tensors[site])
 
     def centre_on(self, first: int, last: int) -> None:
-        """Make the state orthogonal outside these sites."""
+        """Make the sites before `first` left-orthogonal, and the sites after `last` right-orthogonal."""
         while self.left < first:
             self._shift_right()
         while self.right > last:
@@ -63,7 +63,10 @@ class States:
         self.tensors[self.left] = centre / np.sqrt(np.vecdot(flat, flat).real)[:, None, None, None]
 
     def branch(self, first: int, last: int, matrices: Mapping[int, Complex]) -> None:
-        """Apply the sum of two products, given as (rows, 2, 2, 2) for each site. It doubles the bonds in between."""
+        """Apply a sum of two product operators, which doubles the bonds between the sites `first` and `last`.
+
+        `matrices` gives both products' matrices for each site that they act on, as (rows, 2, 2, 2).
+        """
         for site in range(first, last + 1):
             tensor = self.tensors[site]
             a, b = (acted(matrices[site][:, k], tensor) if site in matrices else tensor for k in (0, 1))
@@ -76,10 +79,12 @@ class States:
         self.left, self.right = min(self.left, first), max(self.right, last)
 
     def compress(self, first: int, last: int, allowed: Floats, max_bond: int) -> Floats:
-        """Cut the bonds between two sites, outside which the state is orthogonal. Returns the weight that is lost.
+        """Cut the bonds between the sites `first` and `last`, and return the weight that each row loses.
 
-        Each row may lose the weight `allowed`, and more only where a bond would otherwise pass `max_bond`. What the
-        cuts of one sweep remove is orthogonal, so their weights add up. An UnequalRowsError spoils these sites.
+        The state must be orthogonal outside those sites. Each row may lose the weight `allowed`, and more
+        only where a bond would otherwise pass `max_bond`. The parts that the cuts of one sweep remove are
+        orthogonal, so their weights add up. After an UnequalRowsError, the caller must restore the tensors of
+        those sites.
         """
         while self.left < last:
             self._shift_right()
@@ -130,7 +135,11 @@ class States:
 
 
 def acted(matrices: Complex, tensor: Complex) -> Complex:
-    """A matrix product for each row, since NumPy's element-wise products of complex numbers round by their layout."""
+    """Apply each row's 2 by 2 matrix to a site's tensor.
+
+    This is a matrix product, since the rounding of NumPy's element-wise complex products depends on the
+    layout.
+    """
     rows, left, _, right = tensor.shape
     by_value = np.ascontiguousarray(tensor.transpose(0, 2, 1, 3)).reshape(rows, 2, left * right)
     product = (np.ascontiguousarray(matrices) @ by_value).reshape(rows, 2, left, right)

@@ -15,7 +15,7 @@ Values: TypeAlias = NDArray[np.float64]
 
 
 class Held(Sized, Protocol):
-    """Some rows in the form in which they are compared. It never changes, and threads may share it."""
+    """Some rows in the form in which they are compared. The object never changes, so threads may share it."""
 
     @property
     def nbytes(self) -> int: ...
@@ -29,26 +29,29 @@ H = TypeVar("H", bound=Held)
 
 
 class RefusedRowsError(Exception):
-    """Rows that have no state. They are numbered among those that were given to `hold`."""
+    """Some rows have no state. `bad` numbers them by their place among the rows that were given to `hold`."""
 
     def __init__(self, bad: BadRows) -> None:
         self.bad = bad
 
 
 class Comparer(abc.ABC, Generic[H]):
-    """The caller has made `device` the current one, and has held BLAS to one thread."""
+    """A way to compare rows. Its caller makes `device` the current device, and holds BLAS to one thread."""
 
-    #: Whether it leaves a GPU idle. It is then always given the CPU as its device.
+    #: Whether the comparer works only on the CPU. It is then always given the CPU as its device.
     is_on_cpu = False
 
     @abc.abstractmethod
     def hold(self, rows: NDArray[Any], device: Device, threads: Threads) -> H:
-        """From one or more rows in host memory. A RefusedRowsError if any has no state."""
+        """Convert one or more rows in host memory to the form in which they are compared.
+
+        Raises a RefusedRowsError if any row has no state.
+        """
 
     @abc.abstractmethod
     def compare(self, left: H, right: H, out: Values, device: Device, threads: Threads) -> None:
-        """Fill `out`, of shape (left, right) in host memory. It may be a view of a wider matrix.
+        """Write the kernel of each row of `left` with each row of `right` into `out`.
 
-        If `left is right`, only the values above the diagonal count, and the rest may be left as anything.
-        The caller limits the values to 1.
+        `out` is in host memory, and may be a view of a wider matrix. If `left is right`, only the values
+        above the diagonal count, and the rest may be left as anything. The caller limits the values to 1.
         """

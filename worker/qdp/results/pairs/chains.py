@@ -63,7 +63,7 @@ class ChainComparer(Comparer[HeldChains]):
 
 
 class ChainWays:
-    """What a map's gates allow, apart from state vectors."""
+    """The ways to compare a map's states without state vectors: as product states or as matrix product states."""
 
     def __init__(self, chain: Chain) -> None:
         self._chain, self._bonds = chain, costs.Bonds(chain)
@@ -78,7 +78,7 @@ class ChainWays:
     def choose(
         self, simulator: Simulator, dense: Simulation | None, sample: Callable[[], NDArray[Any]]
     ) -> Simulation:
-        """`dense` is the way of state vectors, if they are possible and allowed."""
+        """Choose a way. `dense` is the way of state vectors, if they are possible and allowed."""
         qubits, bond = self._chain.qubits, self._exact_bond
         if self._sites and bond == 1 and simulator.type != "mps":
             reason = "no entanglement depends on the features, so a fidelity is a product over the qubits"
@@ -138,5 +138,8 @@ class ChainWays:
 
 @functools.lru_cache(maxsize=2)
 def chain_ways(made: FeatureMap, width: int) -> ChainWays:
-    """Cached, so that choosing a way and taking it compile the circuit once."""
+    """The `ChainWays` of a map.
+
+    They are cached, so that choosing a way and taking it compile the circuit once.
+    """
     return ChainWays(chain_for_fidelities(made.sequence_for(width)))

@@ -19,9 +19,10 @@ _FEW_QUBITS = 10
 def choose_way(
     made: FeatureMap, width: int, simulator: Simulator, sample: Callable[[], NDArray[Any]]
 ) -> Simulation:
-    """The cheapest exact way for rows of `width` features, or else one that truncates. A SpecError if there is none.
+    """Choose the cheapest exact way to compare rows of `width` features, or else a way that truncates.
 
-    `sample` gives a few good rows. It is called only where the circuit alone does not settle the choice.
+    Raises a SpecError if there is no way. `sample` returns a few good rows, and is called only where the
+    circuit alone does not settle the choice.
     """
     if made.normalizes:
         if simulator.type == "mps":
@@ -51,7 +52,7 @@ def choose_way(
 def wide_comparer(
     made: FeatureMap, width: int, simulation: Simulation, simulator: Simulator
 ) -> Comparer[Any]:
-    """For the ways `product` and `mps`."""
+    """The comparer for the ways `product` and `mps`, which need no state vectors."""
     from qdp.results.pairs.chains import chain_ways
 
     return chain_ways(made, width).comparer(simulation, simulator)

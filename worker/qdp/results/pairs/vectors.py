@@ -13,9 +13,9 @@ from qdp.engines.threads import THIS_THREAD, Threads
 from qdp.format.tiles import bands_of
 from qdp.results.pairs.base import Comparer, Values
 
-#: The rows and columns of one product: on the diagonal, and at most.
+#: The side of the rectangle that one matrix product fills: on the diagonal, and at most elsewhere.
 PIECE = {"cpu": (64, 1024), "cuda": (1024, 4096)}
-#: The numbers that are converted at a time.
+#: How many amplitudes `Fidelity.hold` converts at a time.
 _CHUNK = {"cpu": 1 << 15, "cuda": 1 << 23}
 
 
@@ -52,7 +52,11 @@ class _ByProducts(Comparer[Vectors]):
 
 
 def _pieces(rows: range, columns: range | None, least: int, most: int) -> Iterator[tuple[slice, slice]]:
-    """Rectangles that cover the pairs. Without `columns`, they grow smaller towards the diagonal and end there."""
+    """Rectangles that cover all pairs of `rows` and `columns`.
+
+    Without `columns`, the rows are paired with themselves. The rectangles then grow smaller towards the
+    diagonal, and none lies wholly below it.
+    """
     if columns is None and len(rows) > least:
         top, bottom = bands_of(rows, 2)
         yield from _pieces(top, bottom, least, most)
@@ -64,7 +68,10 @@ def _pieces(rows: range, columns: range | None, least: int, most: int) -> Iterat
 
 
 class Fidelity(_ByProducts):
-    """The states are normalised in the precision of the products. Only then is a diagonal of 1 the true one.
+    """Compares state vectors by their fidelity, |<a|b>|^2.
+
+    The states are normalised in the precision of the products, since only then is a diagonal of 1 the true
+    one.
 
     An overlap of complex states takes three real products and not four. Each amplitude is held as its projections
     on the axes at 0 and +-60 degrees, and conjugation swaps the last two. If p, q and r are the products along those
@@ -76,7 +83,7 @@ class Fidelity(_ByProducts):
         self._is_real, self._dtype = is_real, np.dtype(np.float64 if precision == "double" else np.float32)
 
     def hold(self, rows: Array, device: Device, threads: Threads) -> Vectors:
-        """The states may be on the device already."""
+        """Normalise the states and split them into real parts. They may be on the device already."""
         xp, states = device.xp, device.put(rows) if isinstance(rows, np.ndarray) else rows
         parts = tuple(xp.empty(states.shape, self._dtype) for _ in range(1 if self._is_real else 3))
 
@@ -111,7 +118,7 @@ class Fidelity(_ByProducts):
 
 
 class Gaussian(_ByProducts):
-    """exp(-gamma |a - b|^2). A row is held as itself and its squared norm."""
+    """Compares measurements by exp(-gamma |a - b|^2). Each row is held together with its squared norm."""
 
     def __init__(self, gamma: float) -> None:
         self._gamma = gamma
@@ -130,5 +137,8 @@ class Gaussian(_ByProducts):
 
 
 def _threads_for(device: Device, threads: Threads) -> Threads:
-    """The current GPU belongs to the calling thread."""
+    """The threads to work with.
+
+    A GPU is current only in the calling thread, so its work stays on that thread.
+    """
     return threads if device.kind == "cpu" else THIS_THREAD

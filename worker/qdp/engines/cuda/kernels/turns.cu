@@ -1,8 +1,8 @@
 // The terms that iqp.cu reads, as turns: c, then s_0..s_{N-1}, then the p_jk in lexicographic order.
 // One thread makes one term. INPUT is float or double.
 //   XOR 0  x holds the terms, in radians
-//   XOR 1  x holds N features a row. REVERSE, REFLECTED, CENTRED, counts and scale are an XorCircuit's
-// Sums and products are in the order of encodings/methods.py, so that large angles round as on the CPU.
+//   XOR 1  x holds N features a row. REVERSE, REFLECTED, CENTRED, counts and scale are those of XorPhases
+// Sums and products are in the order of maps/formulas.py, so that large angles round as on the CPU.
 constexpr int TERMS = 1 + N + N * (N - 1) / 2;
 constexpr double PI = 3.141592653589793;
 
