@@ -16,6 +16,7 @@ from qdp.engines.cpu.trigonometry import cos_sin
 from qdp.engines.threads import Threads
 from qdp.spec.encoding import Encoding
 from tests import reference
+from tests.rig.jobs import ROOT
 from tests.rig.recipes import recipe
 
 TOLERANCE = {"complex64": 2e-6, "float32": 2e-6, "complex128": 1e-12, "float64": 1e-12}
@@ -164,3 +165,24 @@ def test_kernels_run_with_no_cache_folder_and_no_vector_extensions(tmp_path):
     subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True)
     expected = reference.states([[1, 2, 3, 4]], Encoding(method="qiskit-zz"), 4)[0]
     np.testing.assert_allclose(np.load(tmp_path / "state.npy"), expected, atol=2e-6)
+
+
+#: Compiles for the width of vector that this processor does not have. LLVM splits a vector that is too wide.
+OTHER_WIDTH = """
+import numpy as np, qdp
+from qdp.engines.cpu import wide
+from qdp.spec.encoding import Encoding
+from tests import reference
+wide.WIDE_BYTES, wide._PERMUTE = 96 - wide.WIDE_BYTES, ""
+for qubits in (1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 15, 18):
+    x = np.random.default_rng(qubits).uniform(0, 3, (2, qubits))
+    expected = reference.states(x, Encoding(method="qiskit-zz", reps=3), qubits)
+    for dtype, error in (("complex64", 2e-6), ("complex128", 1e-12)):
+        states = qdp.encode(x, "qiskit-zz", reps=3, dtype=dtype)
+        np.testing.assert_allclose(states, expected, atol=error, rtol=0, err_msg=f"{qubits} {dtype}")
+"""
+
+
+def test_phase_circuits_are_right_with_vectors_of_the_other_width(tmp_path):
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", OTHER_WIDTH], env=os.environ | settings, cwd=ROOT, check=True)

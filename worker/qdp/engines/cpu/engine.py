@@ -1,4 +1,4 @@
-"""Cuts a batch into chunks, works out each chunk's parameters, and hands them to the recipe's kernel."""
+"""The CPU engine cuts a batch into chunks, works out their parameters, and calls the recipe's kernel."""
 
 import mmap
 from dataclasses import dataclass
@@ -26,17 +26,17 @@ _TASK_BYTES = 512 << 10
 _SHARED_STATE_BYTES = 16 << 20
 #: From this size an output would not stay in the cache, so it is written past it.
 _STREAM_BYTES = 8 << 20
-#: A chunk's recipe and the largest scratch state.
+#: A thread needs this much for a chunk's recipe and the largest scratch state.
 _THREAD_BYTES = 5 << 20
 #: States that are only measured are made this many bytes at a time, so that they stay in the second cache.
 _MEASURED_BYTES = 1 << 20
-#: The features of a chunk that is measured, or the angles and the values of its light cones.
+#: A chunk that is measured has at most this many bytes of features, or of its light cones' angles and values.
 _FEATURE_BYTES = 8 << 20
 _MATH = ArrayMath(np, cos_sin)
 
 
 class CpuEngine:
-    """Makes states on `threads` cores; by default, on all that this process may use."""
+    """Makes states on `threads` cores. By default it takes all that this process may use."""
 
     device, measuring_memory = CPU, 4 * _FEATURE_BYTES
 

@@ -1,11 +1,10 @@
-"""Pointers and 32-byte vectors for kernels, in LLVM's portable terms: AVX on x86, register pairs on Arm.
+"""Gives kernels pointers and 32-byte vectors, which LLVM maps to AVX on x86 and to register pairs on Arm.
 
-Left to itself the compiler does not vectorise butterflies or sums, nor store past the cache. A vector of
+Left to itself the compiler does not vectorise complex products or sums, nor store past the cache. A vector of
 complex numbers is interleaved, as in memory.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from numba.core import cgutils
 from numba.core.datamodel import default_manager
 from numpy.typing import DTypeLike, NDArray
 
+from qdp.engines.cpu.compiler import step
 from qdp.engines.cpu.llvm import (
     INT,
     Definition,
@@ -33,7 +33,7 @@ VECTOR_BYTES = 32
 
 
 def aligned_empty(count: int, dtype: DTypeLike, edge: int = 64) -> NDArray[Any]:
-    """A flat array that starts on a multiple of `edge` bytes: by default, on a cache line."""
+    """Return a flat array that starts on a multiple of `edge` bytes, which by default is a cache line."""
     size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + edge, np.uint8)
     start = -raw.ctypes.data % edge
@@ -41,7 +41,7 @@ def aligned_empty(count: int, dtype: DTypeLike, edge: int = 64) -> NDArray[Any]:
 
 
 def as_reals(array: NDArray[Any]) -> NDArray[Any]:
-    """A view with a complex number's parts side by side."""
+    """Return a view in which each complex number is two real numbers, side by side."""
     return array.view(array.real.dtype)
 
 
@@ -55,7 +55,7 @@ def _parts(builder: Any, number: Any) -> list[Any]:
 
 @define
 def start_of(array: Any) -> Definition:
-    """A pointer to an array's first element. Indexing it has no check for a negative index."""
+    """Return a pointer to an array's first element. Indexing it has no check for a negative index."""
     field = default_manager[array].get_field_position("data")
     return types.CPointer(array.dtype), lambda builder, value: builder.extract_value(value, field)
 
@@ -67,7 +67,7 @@ def advance(pointer: Any, count: Any) -> Definition:
 
 @define
 def lanes(pointer: Any) -> Definition:
-    """How many of a pointer's numbers a vector holds."""
+    """Return how many of a pointer's numbers a vector holds."""
     return types.int64, lambda builder, p: ir.IntType(64)(_count(pointer))
 
 
@@ -79,7 +79,7 @@ def load(pointer: Any, index: Any) -> Definition:
 
 @define
 def load_doubles(pointer: Any, index: Any) -> Definition:
-    """Four numbers, as float64."""
+    """Load four numbers, and convert them to float64."""
     return Vector(types.float64, 4), lambda b, p, i: converted(b, loaded(b, p, i, 4), types.float64)
 
 
@@ -91,7 +91,7 @@ def store(pointer: Any, index: Any, vector: Any) -> Definition:
 
 @define
 def emit(pointer: Any, index: Any, vector: Any, stream: Any) -> Definition:
-    """As `store`; with `stream`, past the cache, which saves reading each line before overwriting it.
+    """Store a vector. With `stream` it goes past the cache, which saves reading a line to overwrite it.
 
     Streaming needs an address that is a multiple of 16, and a `fence` before another thread reads it.
     """
@@ -130,7 +130,7 @@ def prefetch(pointer: Any, index: Any) -> Definition:
 
 @define
 def repeat(pointer: Any, value: Any) -> Definition:
-    """A vector of the pointer's type, filled with a float64 or with a complex128's two parts."""
+    """Return a vector of the pointer's type, filled with a float64 or with a complex128's two parts."""
 
     def instructions(builder: Any, p: Any, v: Any) -> Any:
         parts = _parts(builder, v) if isinstance(value, types.Complex) else [v]
@@ -141,19 +141,8 @@ def repeat(pointer: Any, value: Any) -> Definition:
 
 
 @define
-def complexes(pointer: Any, a: Any, b: Any, c: Any, d: Any) -> Definition:
-    """A vector of the pointer's type, with as many of four complex128 numbers as it holds."""
-
-    def instructions(builder: Any, p: Any, *values: Any) -> Any:
-        parts = [part for value in values for part in _parts(builder, value)]
-        return converted(builder, gathered(builder, parts[: _count(pointer)]), pointer.dtype)
-
-    return Vector(pointer.dtype, _count(pointer)), instructions
-
-
-@define
 def doubles(value: Any) -> Definition:
-    """A float64, four times."""
+    """Return a vector that holds a float64 four times."""
     return Vector(types.float64, 4), lambda builder, v: gathered(builder, [v] * 4)
 
 
@@ -169,13 +158,13 @@ def total(vector: Any) -> Definition:
 
 @define
 def fma(a: Any, b: Any, c: Any) -> Definition:
-    """a * b + c, for three floats or three vectors: fused wherever the processor can, or else nowhere."""
+    """Return a * b + c for three floats or three vectors. It is always fused if the processor can fuse it."""
     return a, fused
 
 
 @define
 def as_complex(pointer: Any, vector: Any) -> Definition:
-    """Real numbers, converted to the pointer's type, each followed by a zero."""
+    """Convert real numbers to the pointer's type, and put a zero after each as its imaginary part."""
 
     def instructions(builder: Any, p: Any, v: Any) -> Any:
         v = converted(builder, v, pointer.dtype)
@@ -186,53 +175,37 @@ def as_complex(pointer: Any, vector: Any) -> Definition:
 
 
 @define
-def complex_product(a: Any, b: Any) -> Definition:
-    def instructions(builder: Any, x: Any, y: Any) -> Any:
-        places, width = range(a.count), a.dtype.bitwidth
-        real, imaginary = (shuffled(builder, y, y, (i & ~1 | part for i in places)) for part in (0, 1))
-        # Flipping sign bits costs less than subtracting in some lanes and adding in the others.
-        bits = ir.VectorType(ir.IntType(width), a.count)
-        signed = builder.xor(builder.bitcast(imaginary, bits), bits([~i % 2 << width - 1 for i in places]))
-        cross = builder.fmul(
-            shuffled(builder, x, x, (i ^ 1 for i in places)), builder.bitcast(signed, y.type)
-        )
-        # Not left to the `contract` flag, under which two copies of one loop may round differently.
-        return fused(builder, x, real, cross)
-
-    return a, instructions
+def real_parts(vector: Any) -> Definition:
+    """Replace each complex number a + ib by the pair (a, a), for `times_parts`."""
+    return vector, lambda builder, v: shuffled(builder, v, v, (i & ~1 for i in range(vector.count)))
 
 
 @define
-def hadamard_within(vector: Any) -> Definition:
-    """The unscaled Hadamard transform of a vector's complex numbers."""
+def imaginary_parts(vector: Any) -> Definition:
+    """Replace each complex number a + ib by the pair (-b, b), for `times_parts`."""
 
     def instructions(builder: Any, v: Any) -> Any:
-        places = range(vector.count)
-        for bit in (2, 4)[: vector.count // 4]:
-            signs = v.type([-1.0 if i & bit else 1.0 for i in places])
-            v = fused(builder, v, signs, shuffled(builder, v, v, (i ^ bit for i in places)))
-        return v
+        places, width = range(vector.count), vector.dtype.bitwidth
+        # Flipping sign bits costs less than subtracting in some lanes and adding in the others.
+        bits = ir.VectorType(ir.IntType(width), vector.count)
+        twice = builder.bitcast(shuffled(builder, v, v, (i | 1 for i in places)), bits)
+        return builder.bitcast(builder.xor(twice, bits([~i % 2 << width - 1 for i in places])), v.type)
 
     return vector, instructions
 
 
-def _hadamard_across(bits: int) -> Callable[..., Any]:
-    def hadamard_across(pointer: Any, stride: Any) -> Definition:
-        def instructions(builder: Any, p: Any, gap: Any) -> None:
-            places = [builder.mul(gap, gap.type(i)) for i in range(1 << bits)]
-            v = [loaded(builder, p, place, _count(pointer)) for place in places]
-            for bit in (1, 2, 4)[:bits]:
-                v = [
-                    builder.fsub(v[i ^ bit], v[i]) if i & bit else builder.fadd(v[i], v[i ^ bit])
-                    for i in range(len(v))
-                ]
-            for place, value in zip(places, v, strict=True):
-                put(builder, p, place, value)
+@define
+def times_parts(vector: Any, real: Any, imaginary: Any) -> Definition:
+    """Multiply complex numbers by others that are given as their `real_parts` and `imaginary_parts`."""
 
-        return types.none, instructions
+    def instructions(builder: Any, v: Any, re: Any, im: Any) -> Any:
+        cross = builder.fmul(shuffled(builder, v, v, (i ^ 1 for i in range(vector.count))), im)
+        # Not left to the `contract` flag, under which two copies of one loop may round differently.
+        return fused(builder, v, re, cross)
 
-    return define(hadamard_across)
+    return vector, instructions
 
 
-#: The unscaled Hadamard transform, in place, across 2, 4 or 8 vectors that lie `stride` numbers apart.
-hadamard_2, hadamard_4, hadamard_8 = (_hadamard_across(bits) for bits in (1, 2, 3))
+@step
+def complex_product(a: Any, b: Any) -> Any:
+    return times_parts(a, real_parts(b), imaginary_parts(b))

@@ -1,4 +1,4 @@
-"""The widest vectors that the processor has, for the circuit kernel. Real and imaginary parts lie apart."""
+"""Gives the kernels of circuits and phase circuits the widest vectors that the processor has."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ from qdp.engines.cpu.llvm import INT, Definition, Vector, converted, define, gat
 
 
 def _target_has(feature: str, *levels: str) -> bool:
-    """Asks of the processor that Numba compiles for, which is also what its cache is kept by."""
+    """Say whether the processor that Numba compiles for has a feature. Numba keeps a cache for each processor."""
     features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return f"+{feature}" in features.split(",") or config.CPU_NAME in levels
 
 
-#: The size of a vector, and the instruction, if there is one, that permutes its 32-bit words as another vector says.
+#: A vector has WIDE_BYTES bytes. _PERMUTE, if there is one, reorders its 32-bit words as another vector says.
 WIDE_BYTES, _PERMUTE = 32, ""
 if _target_has("avx512f", "x86-64-v4"):
     WIDE_BYTES, _PERMUTE = 64, "llvm.x86.avx512.permvar.sf.512"
@@ -24,7 +24,8 @@ elif _target_has("avx2", "x86-64-v3"):
     _PERMUTE = "llvm.x86.avx2.permps"
 
 
-def _count(pointer: Any) -> int:
+def count_of(pointer: Any) -> int:
+    """Return `width` at compile time, for the type of a pointer."""
     return int(WIDE_BYTES * 8 // pointer.dtype.bitwidth)
 
 
@@ -34,7 +35,7 @@ def _filled(builder: Any, value: Any, count: int) -> Any:
 
 
 def _lane_numbers(builder: Any, vector: Any, *values: Any) -> list[Any]:
-    """0, 1, 2 and so on, and then each value in every lane, as integers as wide as the vector's numbers."""
+    """Return a vector of 0, 1, 2 and so on, and one filled with each value, as integers of a lane's width."""
     integer = ir.IntType(vector.dtype.bitwidth)
     numbers = ir.VectorType(integer, vector.count)(list(range(vector.count)))
     return [numbers, *(_filled(builder, builder.trunc(value, integer), vector.count) for value in values)]
@@ -48,36 +49,48 @@ def _zipped(builder: Any, a: Any, b: Any) -> list[Any]:
 
 @define
 def width(pointer: Any) -> Definition:
-    """How many of a pointer's numbers a wide vector holds."""
-    return types.int64, lambda builder, p: ir.IntType(64)(_count(pointer))
+    """Return how many of a pointer's numbers a wide vector holds."""
+    return types.int64, lambda builder, p: ir.IntType(64)(count_of(pointer))
 
 
 @define
 def load(pointer: Any, index: Any) -> Definition:
-    return Vector(pointer.dtype, _count(pointer)), lambda b, p, i: loaded(b, p, i, _count(pointer))
+    return Vector(pointer.dtype, count_of(pointer)), lambda b, p, i: loaded(b, p, i, count_of(pointer))
 
 
 @define
 def load_as(like: Any, pointer: Any, index: Any) -> Definition:
-    """A vector of the type of the pointer `like`, from float64 numbers."""
-    count = _count(like)
+    """Load float64 numbers as a vector of the type of the pointer `like`."""
+    count = count_of(like)
     return Vector(like.dtype, count), lambda b, _, p, i: converted(b, loaded(b, p, i, count), like.dtype)
 
 
 @define
 def splat(like: Any, value: Any) -> Definition:
-    """A vector of the type of the pointer `like`, with one number in every lane."""
+    """Return a vector of the type of the pointer `like`, with one number in every lane."""
 
     def instructions(builder: Any, _: Any, v: Any) -> Any:
         one = converted(builder, gathered(builder, [v]), like.dtype)
-        return shuffled(builder, one, one, [0] * _count(like))
+        return shuffled(builder, one, one, [0] * count_of(like))
 
-    return Vector(like.dtype, _count(like)), instructions
+    return Vector(like.dtype, count_of(like)), instructions
+
+
+@define
+def splat_complex(like: Any, value: Any) -> Definition:
+    """Return a vector of the type of the pointer `like`, with a complex number in every two lanes."""
+
+    def instructions(builder: Any, _: Any, v: Any) -> Any:
+        parts = [builder.extract_value(v, place) for place in (0, 1)]
+        one = converted(builder, gathered(builder, parts), like.dtype)
+        return shuffled(builder, one, one, [0, 1] * (count_of(like) // 2))
+
+    return Vector(like.dtype, count_of(like)), instructions
 
 
 @define
 def where(mask: Any, wanted: Any, chosen: Any, otherwise: Any) -> Definition:
-    """`chosen` in each lane k for which k & mask == wanted."""
+    """Take `chosen` in each lane k for which k & mask == wanted, and `otherwise` in the rest."""
 
     def instructions(builder: Any, m: Any, w: Any, a: Any, b: Any) -> Any:
         lanes, m, w = _lane_numbers(builder, chosen, m, w)
@@ -88,7 +101,7 @@ def where(mask: Any, wanted: Any, chosen: Any, otherwise: Any) -> Definition:
 
 @define
 def flipped(vector: Any, mask: Any) -> Definition:
-    """Lane k takes lane k ^ mask."""
+    """Return a vector whose lane k holds lane k ^ mask of the given one."""
     words = Vector(types.float32, WIDE_BYTES // 4)
 
     def at_once(builder: Any, v: Any, m: Any) -> Any:
@@ -112,7 +125,7 @@ def flipped(vector: Any, mask: Any) -> Definition:
 
 @define
 def interleaved(real: Any, imaginary: Any) -> Definition:
-    """Two vectors of complex numbers, as NumPy keeps them."""
+    """Interleave real and imaginary parts into two vectors of complex numbers, as NumPy keeps them."""
 
     def instructions(builder: Any, a: Any, b: Any) -> Any:
         pair = ir.ArrayType(a.type, 2)(ir.Undefined)
@@ -125,7 +138,7 @@ def interleaved(real: Any, imaginary: Any) -> Definition:
 
 @define
 def apart(first: Any, second: Any) -> Definition:
-    """The reverse of `interleaved`."""
+    """Split two vectors of complex numbers into their real parts and their imaginary parts."""
 
     def instructions(builder: Any, a: Any, b: Any) -> Any:
         pair = ir.ArrayType(a.type, 2)(ir.Undefined)
@@ -138,13 +151,13 @@ def apart(first: Any, second: Any) -> Definition:
 
 @define
 def ones(word: Any) -> Definition:
-    """How many bits of a 64-bit integer are set."""
+    """Count the bits that are set in a 64-bit integer."""
     return types.int64, lambda builder, bits: builder.ctpop(bits)
 
 
 @define
 def lane_sum(vector: Any) -> Definition:
-    """The sum of a vector's numbers, added in pairs."""
+    """Return the sum of a vector's numbers, which are added in pairs."""
 
     def instructions(builder: Any, v: Any) -> Any:
         while half := v.type.count // 2:
@@ -157,7 +170,7 @@ def lane_sum(vector: Any) -> Definition:
 @define
 def transpose(pointer: Any) -> Definition:
     """Transpose, in place, a square of as many vectors as a vector has lanes."""
-    count = _count(pointer)
+    count = count_of(pointer)
 
     def instructions(builder: Any, p: Any) -> None:
         rows = [loaded(builder, p, INT(k * count), count) for k in range(count)]
