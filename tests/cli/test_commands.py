@@ -144,13 +144,21 @@ def test_doctor_checks_engines_and_a_store(place):
     assert list(qdp.storage.open_store(place).entries()) == []
 
 
-def test_doctor_fails_an_engine_that_is_wrong(monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("broken", "said"),
+    [
+        ("CpuEngine.encode", "complex64 amplitude state"),
+        ("circuit.write", "complex64 circuit state"),
+        ("CpuEngine.measure", "float32 expectation"),
+    ],
+)
+def test_doctor_fails_an_engine_that_is_wrong(monkeypatch, capsys, broken, said):
     from qdp.cli.doctor import examine
 
-    monkeypatch.setattr("qdp.engines.cpu.CpuEngine.encode", lambda *_, **__: None)
+    monkeypatch.setattr(f"qdp.engines.cpu.{broken}", lambda *_, **__: None)
     with pytest.raises(qdp.QdpError, match="1 check failed: cpu"):
         examine("cpu", None)
-    assert "amplitude state is off by" in capsys.readouterr().out
+    assert f"{said} is off by" in capsys.readouterr().out
 
 
 def test_importing_loads_nothing_heavy():

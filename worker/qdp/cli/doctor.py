@@ -1,29 +1,42 @@
-"""`qdp doctor`: try each engine against states known in closed form, and a store with real writes."""
+"""`qdp doctor`: try each engine against results known in closed form, and a store with real writes."""
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qdp import software
+from qdp.circuits.readout import Readout
 from qdp.cli import terminal
 from qdp.devices import CPU, Device, DeviceChoice, Gpu, cuda
 from qdp.engines import open_engine
+from qdp.engines.base import Lane
 from qdp.errors import DeviceError, QdpError, counted
 from qdp.format import store_check
 from qdp.format.npy import HEADER_SIZE
 from qdp.format.writer import LEAST_BUFFER
-from qdp.maps import feature_map
+from qdp.maps import Circuit, FeatureMap, feature_map
+from qdp.maps.recipes import WholeState
 from qdp.spec.encoding import Encoding
 from qdp.spec.uri import S3
 from qdp.storage import open_store
 from qdp.storage.places import check_output
 
-_TOLERANCE = {"complex64": 2e-6, "complex128": 1e-12}
+_TOLERANCE = (("complex64", 2e-6), ("complex128", 1e-12))
+_GHZ = """include "stdgates.inc"; input array[float, 2] x; qubit[13] q;
+ry(x[0]) q[0]; for int i in [0:11] { cx q[i], q[i + 1]; } p(x[1]) q[12];"""
+
+
+class _Known(NamedTuple):
+    name: str
+    #: Fills an array of one row with the engine's result.
+    compute: Callable[[NDArray[Any]], object]
+    expected: NDArray[Any]
 
 
 def examine(choice: DeviceChoice, store: str | None) -> None:
@@ -66,31 +79,47 @@ def _try_gpus(required: bool) -> str:
 def _try_engine(device: Device) -> str:
     engine = open_engine(device)
     lane, worst = engine.lane(16 << 13), 0.0
-    for method, features, expected in _known_states():
-        recipe = feature_map(Encoding.parse({"method": method}), len(expected).bit_length() - 1).recipe
-        for dtype, tolerance in _TOLERANCE.items():
-            out = lane.buffer.view(dtype)[: len(expected)].reshape(1, -1)
-            out[:] = np.nan
-            lane.encode(features[None], recipe, out)
-            error = float(np.abs(out[0] - expected).max())
-            if not error <= tolerance:
-                raise DeviceError(f"{engine.description}: a {dtype} {method} state is off by {error:.1e}.")
-            worst = max(worst, error)
+    for (name, compute, expected), (dtype, tolerance) in itertools.product(_known_results(lane), _TOLERANCE):
+        kind = dtype if np.iscomplexobj(expected) else np.finfo(dtype).dtype.name
+        out = lane.buffer.view(kind)[: len(expected)].reshape(1, -1)
+        out[:] = np.nan
+        compute(out)
+        error = float(np.abs(out[0] - expected).max())
+        if not error <= tolerance:
+            raise DeviceError(f"{engine.description}: a {kind} {name} is off by {error:.1e}.")
+        worst = max(worst, error)
     return f"ok: {engine.description}, largest error {worst:.0e}"
 
 
-def _known_states() -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
-    """Yield a method, its features and the expected state, once for each of three recipes.
+def _known_results(lane: Lane) -> Iterator[_Known]:
+    """Yield a state for each kind of recipe, and then the expectations of a circuit.
 
-    The last state is large enough to take several passes on a GPU.
+    A state of 13 qubits is large enough to take several passes on a GPU.
     """
-    yield "amplitude", np.array([2.0, -3, 6]), np.array([2, -3, 6, 0]) / 7
-    yield "angle", np.array([np.pi / 3, np.pi / 4]), np.array([1, 3**0.5, 1, 3**0.5]) / 8**0.5
+
+    def known_state(made: FeatureMap, features: ArrayLike, state: ArrayLike) -> _Known:
+        compute = functools.partial(lane.encode, np.array([features], np.float64), made.recipe)
+        return _Known(f"{made.name} state", compute, np.asarray(state, complex))
+
+    def named(method: str, qubits: int) -> FeatureMap:
+        return feature_map(Encoding.parse({"method": method}), qubits)
+
+    yield known_state(named("amplitude", 2), [2, -3, 6], np.array([2, -3, 6, 0]) / 7)
+    yield known_state(named("angle", 2), [np.pi / 3, np.pi / 4], np.array([1, 3**0.5, 1, 3**0.5]) / 8**0.5)
     # H CZ H on qubits 0 and 12, and H Z H = X on qubit 1.
-    features, state = np.zeros(13 * 14 // 2), np.zeros(1 << 13)
+    features, state = np.zeros(13 * 14 // 2), np.zeros(1 << 13, complex)
     features[[1, 13 + 11]] = np.pi
     state[[2, 3, 4098, 4099]] = 0.5, 0.5, 0.5, -0.5
-    yield "iqp", features, state
+    yield known_state(named("iqp", 13), features, state)
+
+    circuit, (tilt, phase) = Circuit.from_qasm(_GHZ), (1.0, 2.0)
+    state = np.zeros(1 << 13, complex)
+    state[[0, -1]] = np.cos(tilt / 2), np.sin(tilt / 2) * np.exp(1j * phase)
+    yield known_state(circuit, [tilt, phase], state)
+    others = tuple((qubit, "X") for qubit in range(1, 13))
+    what = WholeState(circuit.recipe, 13, Readout((((12, "Z"),), ((0, "X"), *others), ((0, "Y"), *others))))
+    values = np.array([np.cos(tilt), np.sin(tilt) * np.cos(phase), np.sin(tilt) * np.sin(phase)])
+    yield _Known("expectation", functools.partial(lane.measure, np.array([[tilt, phase]]), what), values)
 
 
 def _try_store(uri: str) -> str:
