@@ -1,4 +1,4 @@
-"""An epoch's batches, read ahead on threads."""
+"""Yields the batches of an epoch, and reads ahead on threads."""
 
 import itertools
 import threading
@@ -23,9 +23,9 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    #: (rows, 2^n), on the dataset's device. Of an output of measurements, (rows, columns).
+    #: The states, of the shape (rows, 2^n) and on the dataset's device, or the rows' measurements.
     states: Array
-    #: As `Dataset.rows`, for these states.
+    #: The rows of the table `Dataset.rows` that belong to these states.
     rows: pa.Table = field(repr=False)
     #: The states' numbers in the dataset.
     indices: Rows
@@ -48,7 +48,7 @@ class _Window(NamedTuple):
 
 
 class Batches:
-    """Has a length, and starts again each time that it is iterated."""
+    """One rank's batches for an epoch. It has a length, and starts again each time that it is iterated."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Batches:
     def share(
         self, worker: int, workers: int, to_states: Callable[[NDArray[Any]], Array] | None = None
     ) -> Iterator[Batch]:
-        """The part of one of several processes. Together they give the very batches that one would.
+        """Yield the batches of one of several processes. Together they give the same batches as one would.
 
         `to_states` replaces the dataset's own way of turning stored rows into states.
         """
@@ -127,7 +127,7 @@ class Batches:
 
 
 class _Sidecars:
-    """A Parquet file is read whole, so it is held for as long as its rows may come up again."""
+    """Caches the shards' Parquet files, which are read whole, for as long as their rows may come up again."""
 
     def __init__(self, files: ShardFiles, *, keep_all: bool) -> None:
         self._files, self._keep_all = files, keep_all
@@ -157,7 +157,7 @@ class _Sidecars:
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
-    """As `map`, with `depth` more results under way on threads."""
+    """Yield `function`'s result for each item in order, while threads work on the next `depth` items."""
     if not depth:
         yield from map(function, items)
         return

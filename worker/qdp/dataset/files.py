@@ -1,4 +1,4 @@
-"""The data files of a committed output: any rows of their matrices, and their tables."""
+"""Reads the data files of a committed output: any rows of the .npy files, and the Parquet sidecars."""
 
 import contextlib
 import mmap
@@ -20,14 +20,14 @@ from qdp.storage.base import ChangedError, MissingError, Store, checksum_of, che
 
 Rows = NDArray[np.int64]
 
-#: Wanted rows with less than this between them are read together: on S3, and in a folder.
+#: Wanted rows are read together if fewer bytes than this lie between them, on S3 and in a folder.
 _REMOTE_GAP, _LOCAL_GAP = 256 << 10, 32 << 10
 _MOST_BYTES_A_READ = 16 << 20
 _PARALLEL_REQUESTS = 16
 
 
 class _Read(NamedTuple):
-    """`length` rows of a shard from its row `first`, among which are the wanted rows [start, stop)."""
+    """One read of `length` rows of a shard, from its row `first`. It holds the wanted rows `start` to `stop`."""
 
     shard: int
     first: int
@@ -37,10 +37,10 @@ class _Read(NamedTuple):
 
 
 class StackedFiles:
-    """The rows of some .npy files, numbered through them all. Safe to share between threads, to fork and to pickle."""
+    """Reads several .npy files as one matrix. It is safe to share between threads, to fork and to pickle."""
 
     def __init__(self, store: Store, matrix: npy.Matrix, files: Sequence[tuple[StoredFile, int]]) -> None:
-        """Each file comes with its number of rows."""
+        """`files` lists each file with its number of rows."""
         self.store, self.matrix, self._files = store, matrix, [file for file, _ in files]
         self.starts = np.cumsum([0, *(rows for _, rows in files)])
         self.is_remote = self.store.uri.startswith(S3)
@@ -50,7 +50,7 @@ class StackedFiles:
         return np.searchsorted(self.starts, rows, side="right") - 1
 
     def gather(self, rows: Rows, out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """Rows in rising order are read straight into place. Any others cost a copy."""
+        """Return these rows. In rising order they are read straight into place, and any other costs a copy."""
         out = self.empty(len(rows)) if out is None else out
         if not (rows[1:] > rows[:-1]).all():
             rising, back = np.unique(rows, return_inverse=True)
@@ -73,7 +73,7 @@ class StackedFiles:
         return out
 
     def view(self, rows: Rows) -> NDArray[Any]:
-        """As `gather`, but consecutive rows of one local shard are a copy-on-write view of its file."""
+        """Return these rows. Consecutive rows of one local shard come as a copy-on-write view of its file."""
         first, last = self.shards_of(rows[[0, -1]])
         if first != last or (np.diff(rows) != 1).any():
             return self.gather(rows)
@@ -153,7 +153,7 @@ def check_checksum(store: Store, file: StoredFile, checksum: str) -> None:
 
 @contextlib.contextmanager
 def expecting(store: Store, path: str) -> Iterator[None]:
-    """A file that the manifest names and the store lacks is damage, which no retry cures."""
+    """Report a missing or short file as an OutputError. The manifest names it, so no retry would help."""
     try:
         yield
     except MissingError:

@@ -1,4 +1,6 @@
-"""Which rows a rank gets in an epoch, and in what order. Pure arithmetic, so ranks agree without talking.
+"""Works out which rows a rank gets in an epoch, and in what order.
+
+The order follows from the arguments alone, so ranks agree on it without talking to each other.
 
 A full shuffle would make each row a request of its own. So blocks of consecutive rows are shuffled across the
 whole output and dealt to the ranks, and then rows are shuffled within a window of over a hundred blocks.
@@ -66,7 +68,7 @@ class Order:
         return max(1, self.window_bytes // self.row_bytes // self.batch_size)
 
     def window(self, number: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Its rows in order, and which of them are repeats that pad the rank."""
+        """Return a window's rows in order, and which of them are repeats that pad the rank."""
         size = self.window_batches * self.batch_size
         places = self.rank * self.share + np.arange(number * size, min((number + 1) * size, self.share))
         if self.shuffle:
@@ -84,7 +86,7 @@ class Order:
 
     @cached_property
     def _blocks(self) -> tuple[int, NDArray[np.int64], int]:
-        """The rows in a block, the blocks in shuffled order, and where the output's last, short one has gone."""
+        """The size of a block, the shuffled order of the blocks, and the place of the last, short block in it."""
         least = max(_LEAST_BLOCKS, WINDOW_BLOCKS * self.world_size)
         block = max(1, min(self.window_bytes // WINDOW_BLOCKS // self.row_bytes, self.rows // least))
         blocks = np.random.default_rng([self.seed, self.epoch]).permutation(-(-self.rows // block))
