@@ -16,7 +16,7 @@ from tests.rig import sandbox
 from tests.rig.hosts import Hosts
 from tests.rig.jobs import features, job, put, save
 
-ROWS, QUBITS, REPS, ROUNDS = 4800, 14, 100, 3
+ROWS, SHARD_ROWS, QUBITS, REPS, ROUNDS = 9600, 200, 14, 100, 3
 #: How many times as fast two hosts aim to be at encoding, on a job that is bound by simulating.
 GOAL = 1.8
 PARTS = ("workers", "driver", "store", "Ray")
@@ -41,7 +41,13 @@ def run(output, nodes):
             marks.append((time.monotonic(), cpu_seconds()))
 
     started = time.monotonic()
-    spec = job("s3://hosts/in.parquet", output, "qiskit-zz", encoding={"reps": REPS}, shard_size="4Mi")
+    # It stores only measurements, so that simulating bounds it and the store does not.
+    fields = {
+        "encoding": {"reps": REPS},
+        "measure": {"observables": ["Z"]},
+        "shard_size": SHARD_ROWS * QUBITS * 4,
+    }
+    spec = job("s3://hosts/in.parquet", output, "qiskit-zz", **fields)
     qdp.run(spec, ray="auto", device="cpu", nodes=nodes, ray_options={"num_gpus": 1}, on_progress=mark)
     (first, before), (last, after) = marks
     used = dict.fromkeys(PARTS, 0)
@@ -57,7 +63,7 @@ def main():
             "in.parquet",
             save(folder / "in.parquet", {"x": features(ROWS, QUBITS)}).read_bytes(),
         )
-        qdp.encode(features(9, QUBITS), "qiskit-zz", reps=REPS)  # Compiles the kernels for all.
+        qdp.measure(features(9, QUBITS), "qiskit-zz", ["Z"], reps=REPS)  # Compiles the kernels for all.
         rounds = [
             [run(f"s3://hosts/{n}-{hosts}", list(hosts)) for hosts in ("a", "ab")] for n in range(ROUNDS)
         ]
@@ -65,7 +71,9 @@ def main():
         [statistics.median(column) for column in zip(*runs, strict=True)]
         for runs in zip(*rounds, strict=True)
     )
-    print(f"{ROWS:,} rows of qiskit-zz at {QUBITS} qubits and {REPS} reps, to MinIO. Medians of {ROUNDS}.")
+    print(
+        f"Z of {ROWS:,} rows of qiskit-zz at {QUBITS} qubits and {REPS} reps, to MinIO. Medians of {ROUNDS}."
+    )
     print(f"{'hosts':5} {'call s':>7} {'encoding s':>11}  share of CPU time while encoding")
     for hosts, (call, encoding, *used) in ((1, one), (2, two)):
         shares = ", ".join(

@@ -11,6 +11,7 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
@@ -100,19 +101,28 @@ def large_jobs(folder, remote):
     sources, rows = {method: write_input(folder / method, method) for method in PIPELINE_GOALS}, []
     for method in sources:
         qdp.encode(features(method, 1, QUBITS), method)
-    cpu_seconds = {method: [] for method in sources}
+    minio, cpu_seconds, profile = psutil.Process().children()[0], {}, []
+
+    def counting(name, work):
+        """Note the CPU seconds of this process and of MinIO."""
+        before = np.array([process_time(), sum(minio.cpu_times()[:2])])
+        work()
+        cpu_seconds.setdefault(name, []).append([process_time(), sum(minio.cpu_times()[:2])] - before)
 
     def run(source, output, method):
-        started = process_time()
         qdp.run(job(source, output, method), device="cpu")
-        cpu_seconds[method].append(process_time() - started)
 
     for where, output in (("a folder", f"{folder}/out"), ("MinIO", f"{remote}/out")):
         works = {method: partial(run, source, output, method) for method, source in sources.items()}
         works["bytes"] = partial(ready_made(WRITTEN), output)
         if where != "MinIO":
             works["cached"] = partial(ready_made(WRITTEN, direct=False), output)
+        works = {name: partial(counting, name, work) for name, work in works.items()}
         times = by_turns(works, ROUNDS, warm=False, tidy=partial(empty, output))
+        used = {name: np.median(cpu_seconds.pop(name), axis=0) for name in works}
+        for name in works if where == "MinIO" else ():
+            label = "ready-made bytes" if name == "bytes" else f"`{name}`"
+            profile.append([label, *(f"{value:.1f}" for value in (times[name], *used[name]))])
         for method, source in sources.items():
             rivals = [(name, times[key], BYTES_GOAL) for key, name in WRITES[where].items()]
             if where == "MinIO":
@@ -121,12 +131,13 @@ def large_jobs(folder, remote):
                 )
             for name, time, goal in rivals:
                 ours, busy, theirs = (
-                    report.figure(WRITTEN / t / 1e9)
-                    for t in (times[method], np.median(cpu_seconds[method][-ROUNDS:]), time)
+                    report.figure(WRITTEN / t / 1e9) for t in (times[method], used[method][0], time)
                 )
                 ratio = report.at_least(time / times[method], goal)
                 rows.append([f"`{method}` to {where}", ours, busy, name, theirs, ratio])
     report.publish_table("jobs", ["Job", "GB/s", "GB a CPU second", "Against", "GB/s", "Ratio"], rows)
+    header = ["To MinIO", "Seconds", "Our CPU seconds", "MinIO's CPU seconds"]
+    report.publish_table("job-profile", header, profile)
 
 
 def narrow_rows(folder):
