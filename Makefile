@@ -16,7 +16,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image test-upgrade
+.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults test-exits fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image test-upgrade
 .PHONY: node-images images push release kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
@@ -59,6 +59,9 @@ test-faults: $(VENV)/.dev
 
 fuzz: $(VENV)/.dev
 	QDP_FUZZ_SECONDS=600 $(BIN)/pytest -s tests/inputs/test_fuzz.py tests/circuits/test_fuzz.py
+
+test-exits: $(VENV)/.dev
+	$(BIN)/python -m tests.exits $(ARGS)
 
 test-hosts: $(VENV)/.dev
 	$(FETCH_MINIO)
