@@ -304,3 +304,8 @@ def test_the_matrix_may_lie_beside_its_input_but_not_over_it(tmp_path):
 def test_plot_true_draws_beside_the_matrix(tmp_path):
     qdp.kernel(features(9, 3), encoding="angle", output=tmp_path / "K.npy", plot=True)
     assert (tmp_path / "K.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_circuit_in_place_of_the_second_side_is_pointed_to_its_argument():
+    with pytest.raises(qdp.QdpError, match=r"b: this is a circuit.*encoding="):
+        qdp.kernel([[0.1, 0.2]], qdp.Circuit.from_method("angle", 2))

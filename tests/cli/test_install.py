@@ -61,7 +61,7 @@ def test_an_installed_package_runs_a_circuit_job_and_names_its_commit(tmp_path, 
     assert (without_ray.returncode, b"`ray` extra" in without_ray.stderr) == (2, True)
     first_call = [".venv/bin/python", "-c", "import qdp; qdp.encode([[0], [1]], 'basis', qubits=1)"]
     said = [subprocess.run(first_call, cwd=work, capture_output=True, check=True).stderr for _ in range(2)]
-    assert (said[0].count(b"Compiling qdp's CPU kernels"), said[1]) == (1, b"")
+    assert (said[0].count(b"Compiling qdp's CPU code"), said[1]) == (1, b"")
     output_of(".venv/bin/qdp", "run", "examples/circuit.yaml", cwd=work)
     assert "1,797 rows" in output_of(".venv/bin/qdp", "verify", "out/circuit", cwd=work)
     assert committed(work / "out/circuit").manifest.software.commit == commit

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import tomllib
 from typing import get_args
 
 import pytest
@@ -15,6 +16,7 @@ from qdp.format.reports import Progress
 from qdp.spec.encoding import OPTIONS, Encoding
 from qdp.spec.methods import ITEM_SIZE, METHODS
 from tests.docs.pages import page, quoted, rows, section
+from tests.rig.jobs import ROOT
 
 
 def table(name, title, number=0):
@@ -124,3 +126,10 @@ def test_every_error_is_listed_with_its_bases():
         for name, error in inspect.getmembers(errors, inspect.isclass)
         if issubclass(error, qdp.QdpError) and error is not qdp.QdpError
     }
+
+
+def test_the_table_of_extras():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert {name for names, _ in rows(section("python.md", "Installing")) for name in quoted(names)} == set(
+        extras
+    )

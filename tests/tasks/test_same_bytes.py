@@ -32,7 +32,7 @@ def test_a_committed_job_is_done_until_the_bytes_change(tmp_path, spec):
     write(tmp_path / "in/a.npy", X)
     assert (qdp.run(spec), snapshot(tmp_path / "out")) == (manifest, files)
     write(tmp_path / "in/b.npy", -X)
-    with pytest.raises(OutputError, match=r"other input: b\.npy added, removed or modified"):
+    with pytest.raises(OutputError, match=r"other input: b\.npy modified since"):
         qdp.run(spec)
 
 

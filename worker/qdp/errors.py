@@ -57,7 +57,7 @@ class MissingExtraError(SpecError, ImportError):
 
 def missing_extra(task: str, package: str, extra: str) -> SpecError:
     return MissingExtraError(
-        f"{task} needs {package}. Install qdp-encode with its `{extra}` extra: pip install '.[{extra}]'."
+        f"{task} needs {package}. Install qdp-encode with its `{extra}` extra: pip install 'qdp-encode[{extra}]'."
     )
 
 

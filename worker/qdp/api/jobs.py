@@ -8,7 +8,7 @@ from typing import Any
 
 from qdp.calls import check_callback, explains_signature
 from qdp.devices import DeviceChoice
-from qdp.errors import SpecError
+from qdp.errors import SpecError, missing_extra
 from qdp.format.manifest import Manifest
 from qdp.format.reports import Progress
 from qdp.runner.driver import Driver
@@ -51,9 +51,7 @@ def run(
     pool: Pool = LocalPool(device, workers)
     if ray is not None:
         if not importlib.util.find_spec("ray"):
-            raise SpecError(
-                "Ray is not installed. Install qdp-encode with its `ray` extra, or leave out --ray."
-            )
+            raise missing_extra("Running on Ray", "Ray", "ray")
         from qdp.cluster.pool import RayPool
 
         pool = RayPool(ray, device, workers, nodes=nodes, options=ray_options)

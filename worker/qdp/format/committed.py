@@ -156,8 +156,14 @@ class Committed:
             now, then = listing.checksums, plan.checksums
             if now == then:
                 return
-        which = abridge(sorted({key for key, _ in now.items() ^ then.items()})) or "files"
-        raise self.other_input(f"{which} added, removed or modified")
+        modified = {key for key in now.keys() & then.keys() if now[key] != then[key]}
+        changes = {
+            "added": now.keys() - then.keys(),
+            "removed": then.keys() - now.keys(),
+            "modified": modified,
+        }
+        said = ", and ".join(f"{abridge(sorted(keys))} {how}" for how, keys in changes.items() if keys)
+        raise self.other_input(said or "files added, removed or modified")
 
     def other_input(self, difference: str) -> OutputError:
         return OutputError(

@@ -63,7 +63,7 @@ def change(manifest: Manifest) -> str:
     said = {
         "append": f"adds {counted(manifest.added_rows or 0, 'row')}",
         "replace": "replaces the one before, which stays until `qdp clean --keep-snapshots` frees it",
-        "repair": "has damaged shards made again",
+        "repair": "repairs the damaged shards",
     }
     return f"Snapshot {manifest.snapshot} {said[manifest.change or 'replace']}."
 

@@ -53,7 +53,7 @@ def new_files(output: Committed, listing: Listing) -> list[Entry]:
         raise OutputError(
             printable(f"{output.store.uri} was made from {abridge(changed)}, modified since. ")
             + f"New rows go in new files. Restore what was there, {OR_REPLACE} "
-            + "A replace keeps no row of a file that has gone."
+            + "A replace would also drop the rows of any file that has been deleted."
         )
     return others
 

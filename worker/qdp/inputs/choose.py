@@ -89,7 +89,12 @@ def _plain_choice(types: dict[str, pa.DataType], table: Table) -> list[str]:
         return numbers
     refusal = NoValuesError if any(map(is_null, types.values())) else InputError
     if suspects:
-        problem = f"{abridge(map(repr, suspects))} looks like a label or an id. Add it to keep, or name the features"
+        like = (
+            "looks like a label or an id. Add it"
+            if len(suspects) == 1
+            else "look like labels or ids. Add them"
+        )
+        problem = f"{abridge(map(repr, suspects))} {like} to keep, or name the features"
     elif others:
         problem = f"the features could be any of {abridge(others)}. Name them"
     else:

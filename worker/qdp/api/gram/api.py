@@ -66,6 +66,8 @@ def kernel(
     is called with the number of values that are done and the total number.
     """
     _check_names(options, encoding)
+    if isinstance(b, Circuit):
+        raise SpecError("b: this is a circuit, and not a second set of rows. Pass it as encoding=.")
     type = type or ("fidelity" if gamma is None and observables is None else "gaussian")
     measured = None
     if type == "gaussian" and encoding is not None:

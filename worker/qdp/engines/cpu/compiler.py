@@ -49,7 +49,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
             self.has_spoken = True
             # A program that has not set up logging, such as a notebook, shows only warnings.
             level = logging.INFO if log.hasHandlers() else logging.WARNING
-            log.log(level, "Compiling qdp's CPU kernels for their first use. This takes some seconds.")
+            log.log(level, "Compiling qdp's CPU code for its first use. This takes some seconds.")
 
     def on_end(self, ended: event.Event) -> None:
         pass
