@@ -146,7 +146,9 @@ bench-gpu: $(GPU_VENV)/.cuda$(CUDA)
 	$(GPU_VENV)/bin/qdp doctor --device cuda
 	$(GPU_VENV)/bin/python -m benchmarks.gpu $(ARGS)
 
+bench-scale bench-hosts: export QDP_BENCH_WRITE := 1
 bench-scale: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.model
 	$(BIN)/python -m benchmarks.job_memory
 	$(BIN)/python -m benchmarks.inputs
 	$(BIN)/python -m benchmarks.operator_load

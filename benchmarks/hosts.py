@@ -71,17 +71,19 @@ def main():
         [statistics.median(column) for column in zip(*runs, strict=True)]
         for runs in zip(*rounds, strict=True)
     )
-    print(
-        f"Z of {ROWS:,} rows of qiskit-zz at {QUBITS} qubits and {REPS} reps, to MinIO. Medians of {ROUNDS}."
+    rows = [
+        [
+            hosts,
+            f"{call:.1f}",
+            f"{encoding:.1f}",
+            report.at_least(one[1] / encoding, goal),
+            *(f"{seconds / sum(used):.1%}" for seconds in used),
+        ]
+        for hosts, goal, (call, encoding, *used) in ((1, None, one), (2, GOAL, two))
+    ]
+    report.publish_table(
+        "hosts", ["Hosts", "Whole call", "Encoding", "Speed", *map(str.capitalize, PARTS)], rows
     )
-    print(f"{'hosts':5} {'call s':>7} {'encoding s':>11}  share of CPU time while encoding")
-    for hosts, (call, encoding, *used) in ((1, one), (2, two)):
-        shares = ", ".join(
-            f"{part} {seconds / sum(used):.1%}" for part, seconds in zip(PARTS, used, strict=True)
-        )
-        print(f"{hosts:5} {call:7.1f} {encoding:11.1f}  {shares}")
-    speed = report.at_least(one[1] / two[1], GOAL)
-    print(f"Two hosts are {speed} times as fast at encoding, {one[0] / two[0]:.2f} in all.")
 
 
 if __name__ == "__main__":

@@ -48,12 +48,14 @@ def growth(suffix):
                 [*QDP, "encode", source, f"{folder}/out", "--method", "amplitude", "--shard-size", "16Mi"]
             )
             timings = qdp.open(f"{folder}/out").manifest.timings
-            runs.append((seconds := timings["plan"] + timings["encode"], peak))
-            size = source.stat().st_size
-            print(f"{suffix:9} {size >> 20:6} MiB {seconds:6.1f} s {peak >> 20:5} MiB of memory")
-    slower, larger = (ten / one for one, ten in zip(*runs, strict=True))
-    slower, larger = report.under(slower, GOAL_TIME, f"{slower:.1f}"), report.under(larger, GOAL_MEMORY)
-    print(f"{suffix:9} {slower} times the time, {larger} times the memory")
+            runs.append((source.stat().st_size >> 20, timings["plan"] + timings["encode"], peak >> 20))
+    sizes, seconds, peaks = zip(*runs, strict=True)
+    return [
+        f"`{suffix}`",
+        "{:,} and {:,}".format(*sizes),
+        report.under(seconds[1] / seconds[0], GOAL_TIME),
+        report.under(peaks[1] / peaks[0], GOAL_MEMORY, "{:,} and {:,}".format(*peaks)),
+    ]
 
 
 def cpu_seconds(source, **fields):
@@ -72,9 +74,10 @@ def columns():
             np.savetxt(f"{folder}/{width}.csv", features(CELLS // width, width), "%.4f", ",", header=header)
         rounds = [[cpu_seconds(f"{folder}/{width}.csv") for width in widths] for _ in range(ROUNDS)]
     narrow, wide = np.min(rounds, axis=0)
-    print(f"{CELLS:,} cells of CSV take {narrow:.2f} CPU seconds in 100 columns, and {wide:.2f} in 30,000")
-    ratio = report.under(wide / narrow, GOAL_WIDE, f"{wide / narrow:.1f}")
-    print(f"The wide file takes {ratio} times the CPU")
+    said = f"{wide:.2f} and {narrow:.2f} CPU seconds: {wide / narrow:.1f} times"
+    return f"{CELLS:,} cells of CSV, in 30,000 columns and in 100", report.under(
+        wide / narrow, GOAL_WIDE, said
+    )
 
 
 def formats():
@@ -95,7 +98,7 @@ def images():
     with tempfile.TemporaryDirectory() as folder:
         source = save(Path(folder, "in.parquet"), {"image": [{"bytes": png.getvalue(), "path": ""}] * 16})
         peak = peak_of([*QDP, "plan", job_file(Path(folder, "job.yaml"), job(source, f"{folder}/out"))])
-    print(f"Planning 16 PNGs of 8000 by 8000 takes {report.under(peak / 1e6, GOAL_PLAN_MB)} MB")
+    return "Peak MB of `qdp plan` on 16 PNGs of 8000 by 8000", report.under(peak / 1e6, GOAL_PLAN_MB)
 
 
 def pruning():
@@ -107,16 +110,14 @@ def pruning():
         ) as reads:
             qdp.run(job(f"{folder}/in", f"{folder}/out", filters=[{"column": "day", "values": [42]}]))
     opened = sorted({call.args[1] for call in reads.call_args_list})
-    print(f"A filter on 1 of 100 partitions opened {len(opened)} of 300 files: {', '.join(opened)}")
     if len(opened) != 3:
         raise SystemExit("The filter must open the 3 files of its partition, and no others.")
+    return "Files that a filter on 1 of 100 partitions opens", f"{len(opened)} of 300"
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    columns()
-    images()
-    pruning()
-    growth(".parquet")
-    growth(".csv")
+    report.publish_table("input-costs", ["What", "Figure"], [columns(), images(), pruning()])
+    header = ["Input", "MiB of input", "Time, 10 against 1", "Peak MiB"]
+    report.publish_table("input-growth", header, [growth(".parquet"), growth(".csv")])
     formats()

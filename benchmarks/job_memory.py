@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ import pyarrow.parquet as pq
 
 from benchmarks import report
 from benchmarks.measure import bucket
-from qdp import machine
 from tests.rig.jobs import QDP
 
 WRITTEN, GOAL_MIB = 4 << 30, 1024
@@ -39,17 +37,24 @@ def peak_of(command):
 
 
 def main():
-    print(f"{machine.usable_cores()} cores. Each job writes 4 GiB of complex64 from one Parquet row group.")
-    print(f"{'method':10} {'qubits':>6} {'store':7} {'seconds':>8} {'of output':>10}  peak MiB")
+    rows = []
     for method, qubits, width, flags in JOBS:
         with tempfile.TemporaryDirectory() as folder, bucket(Path(folder)) as remote:
             write_input(source := f"{folder}/in.parquet", WRITTEN // (8 << qubits), width)
-            for store, output in (("folder", f"{folder}/out"), ("MinIO", f"{remote}/out")):
-                start = time.monotonic()
-                peak = peak_of([*QDP, "encode", source, output, f"--method={method}", "--device=cpu", *flags])
-                seconds = time.monotonic() - start
-                memory = report.under(peak >> 20, GOAL_MIB)
-                print(f"{method:10} {qubits:6} {store:7} {seconds:8.1f} {peak / WRITTEN:10.2f}  {memory}")
+            peaks = [
+                peak_of(
+                    [*QDP, "encode", source, f"{place}/out", f"--method={method}", "--device=cpu", *flags]
+                )
+                for place in (folder, remote)
+            ]
+        rows.append(
+            [
+                f"`{' '.join([method, *flags])}`",
+                qubits,
+                *(report.under(peak >> 20, GOAL_MIB) for peak in peaks),
+            ]
+        )
+    report.publish_table("job-memory", ["Job", "Qubits", "MiB, to a folder", "MiB, to MinIO"], rows)
 
 
 if __name__ == "__main__":

@@ -68,14 +68,15 @@ def drive(shards):
 
 
 def main():
-    print(f"{'shards':>8} {'driver CPU s':>13} {'ms a shard':>11} {'job s':>7}  peak MiB")
-    costs = []
+    costs, rows = [], []
     for shards in COUNTS:
         said = subprocess.check_output([sys.executable, "-m", __spec__.name, str(shards)])
         cpu, wall, peak = json.loads(said.splitlines()[-1])
         costs.append(cpu / shards)
         memory = report.under(peak >> 20, GOAL_MIB)
-        print(f"{shards:8,} {cpu:13.1f} {1000 * cpu / shards:11.2f} {wall:7.0f}  {memory}", flush=True)
+        rows.append([f"{shards:,}", *map(report.figure, (wall, shards / wall, 1000 * cpu / shards)), memory])
+    header = ["Shards", "Seconds", "Shards a second", "The driver's CPU ms for a shard", "Peak MiB"]
+    report.publish_table("many-shards", header, rows)
     growth = report.under(costs[1] / costs[0], GOAL_GROWTH)
     print(f"A shard of the larger job takes {growth} times the CPU time of one of the smaller job.")
 

@@ -19,7 +19,6 @@ import psutil
 
 import qdp
 from benchmarks import report
-from qdp import machine
 from qdp.spec.kernel import KernelJobSpec
 from qdp.storage import open_store
 from qdp.storage.s3_clients import shared_client
@@ -68,12 +67,13 @@ def at_once(namespace, running, good, hanging):
     assert len(namespace.items("rayjobs")) == JOBS
     namespace.reaches("hangs", "StoreUnavailable")
     namespace.ray_job(f"job-{JOBS - 1}")
-    peak = report.under(peak_mebibytes(running), GOAL_MIB)
-    waited = report.under(seconds, GOAL_SECONDS, f"{seconds:.1f} s")
-    print(f"{machine.usable_cores()} cores, shared by the operator, the API server, etcd and MinIO.")
-    print(f"{JOBS} jobs were applied in {applied:.1f} s, and all had their RayJobs {waited} after the first.")
-    print(f"That is {seconds / applied:.1f} times as long.")
-    print(f"The operator used {cpu:.1f} CPU seconds and at most {peak} MiB.")
+    rows = [
+        ["Seconds to apply the jobs", report.figure(applied)],
+        ["Seconds from the first apply until every job has its RayJob", report.under(seconds, GOAL_SECONDS)],
+        ["The operator's CPU seconds", report.figure(cpu)],
+        ["The operator's peak resident MiB", report.under(peak_mebibytes(running), GOAL_MIB)],
+    ]
+    report.publish_table("operator-at-once", ["Measure", "Result"], rows)
 
 
 def scheduled(namespace, running, good, _):
@@ -118,11 +118,16 @@ def scheduled(namespace, running, good, _):
         for s in last
     )
     ray_jobs, peak = len(namespace.items("rayjobs")), report.under(peak_mebibytes(running), GOAL_MIB)
-    print(f"{len(last)} scheduled jobs made {runs:,} runs and {ray_jobs} RayJobs.")
-    print(f"At the last tick, the last job was done after {lateness.total_seconds():.0f} s.")
-    print(
-        f"The operator used {1000 * (cpu_seconds(running) - cpu) / runs:.0f} ms of CPU a run, and at most {peak} MiB."
-    )
+    rows = [
+        [f"RayJobs, in {runs:,} runs after the first ones", ray_jobs],
+        ["Seconds from the last tick until every job has succeeded", report.figure(lateness.total_seconds())],
+        [
+            "The operator's CPU milliseconds for a run",
+            report.figure(1000 * (cpu_seconds(running) - cpu) / runs),
+        ],
+        ["The operator's peak resident MiB", peak],
+    ]
+    report.publish_table("operator-scheduled", ["Measure", "Result"], rows)
     if ray_jobs:
         raise SystemExit("A job whose output is up to date must not get a RayJob.")
 

@@ -19,6 +19,7 @@ from tests.rig.jobs import committed, features, job, save
 
 METHOD, QUBITS, FILES, ROWS = "qiskit-zz", 14, 16, 1024
 WRITTEN, GOAL_PERCENT = FILES * ROWS * (8 << QUBITS), 0.1
+ACTORS = "`encode_batch` on reused actors"
 
 
 def stored_bytes():
@@ -35,24 +36,21 @@ def batches_a_second(submit, batches):
 def tasks_against_actors():
     batch, cores = features(256, 10), machine.usable_cores()
     qdp.encode(batch, METHOD)
-    print(f"Batches of 256 rows at 10 qubits, on {cores} cores, once warm.")
     actors = [QdpWorkerActor.options(num_cpus=1).remote({"method": METHOD}, "cpu") for _ in range(cores)]
     rates = {}
     for _ in ("warm up", "count"):
-        rates["reused actors"] = batches_a_second(
-            lambda n, x: actors[n % cores].encode_batch.remote(x), [batch] * 100
-        )
+        rates[ACTORS] = batches_a_second(lambda n, x: actors[n % cores].encode_batch.remote(x), [batch] * 100)
     for actor in actors:
         ray.kill(actor)
     for name, calls, count in (
-        ("tasks in reused processes", 0, 100),
-        ("tasks in new processes, as on GPUs", 1, 8),
+        ("a task, in a process that Ray reuses, as it does on CPUs", 0, 100),
+        ("a task, in a new process, as Ray does by default on GPUs", 1, 8),
     ):
         task = ray.remote(max_calls=calls)(lambda x: qdp.encode(x, METHOD))
         for _ in range(1 if calls else 2):
             rates[name] = batches_a_second(lambda n, x, task=task: task.remote(x), [batch] * count)
-    for name, rate in rates.items():
-        print(f"  {name:36} {rate:7.1f} a second {rate / rates['reused actors']:7.3f}")
+    rows = [[name, report.figure(rate), report.figure(rate / rates[ACTORS])] for name, rate in rates.items()]
+    report.publish_table("ray-batches", ["A batch goes to", "Batches a second", "Ratio"], rows)
 
 
 def core_against_data(folder):
@@ -66,16 +64,17 @@ def core_against_data(folder):
         "batch_size": 256,
     }
     ways = {
-        "Ray Core: qdp.run": lambda: qdp.run(job(source, output, METHOD), ray="auto"),
-        "encode_parquet": lambda: encode_parquet(source, output, METHOD).count(),
-        "read_parquet, StateSink": lambda: read.write_datasink(StateSink(output, METHOD)),
-        "read_parquet, StateEncoder, write_numpy": lambda: read.map_batches(
+        "Ray Core: `qdp.run`": lambda: qdp.run(job(source, output, METHOD), ray="auto"),
+        "`encode_parquet`, and Ray Data's start to count the references": lambda: encode_parquet(
+            source, output, METHOD
+        ).count(),
+        "`read_parquet`, `StateSink`": lambda: read.write_datasink(StateSink(output, METHOD)),
+        "`read_parquet`, `StateEncoder`, `write_numpy`": lambda: read.map_batches(
             StateEncoder, **encoder
         ).write_numpy(str(output), column="state"),
     }
     read.count(), read.take(1)
-    print(f"{WRITTEN >> 20} MiB of {METHOD} at {QUBITS} qubits, from {FILES} Parquet files to a folder.")
-    seconds = []
+    seconds, rows = [], []
     for name, way in ways.items():
         before, started = stored_bytes(), time.monotonic()
         with mock.patch.object(pool._Actor, "submit", autospec=True, side_effect=pool._Actor.submit) as sent:
@@ -92,8 +91,9 @@ def core_against_data(folder):
         share = (
             report.under(percent, GOAL_PERCENT, f"{percent:.4f}%") if len(seconds) <= 2 else f"{percent:.4f}%"
         )
-        print(f"  {name:40} {seconds[-1]:5.1f} s {seconds[0] / seconds[-1]:5.2f} {passed:14,} bytes  {share}")
+        rows.append([name, report.figure(seconds[-1]), report.figure(seconds[0] / seconds[-1]), share])
         shutil.rmtree(output)
+    report.publish_table("ray-ways", ["Way", "Seconds", "Speed", "Through the object store"], rows)
 
 
 def main():

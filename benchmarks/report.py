@@ -11,8 +11,8 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE = DOCS / "performance.md"
-#: Set by `python -m benchmarks`, and by `benchmarks.circuits` and `benchmarks.matrices` in full or with --write.
-#: Other runs only print.
+#: Set by `python -m benchmarks`, by `benchmarks.circuits` and `benchmarks.matrices` in full or with --write, and by
+#: `make bench-scale` and `make bench-hosts`. Other runs only print.
 WRITE_VARIABLE = "QDP_BENCH_WRITE"
 
 
