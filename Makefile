@@ -5,7 +5,7 @@ UV_VERSION := $(shell sed -n 's/^uv==\([^ ]*\).*/\1/p' requirements/dev.txt)
 # The CUDA major version that `make test-gpu` installs CuPy for: 12 or 13.
 CUDA ?= 12
 # The processes that `make test` uses. Many of its tests wait for servers, and each starts several of its own.
-JOBS ?= 2
+JOBS ?= 3
 DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 GPU_VENV := .venv-cuda$(CUDA)

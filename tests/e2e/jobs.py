@@ -18,7 +18,7 @@ from tools.deploy import JOBS
 #: Small requests let several Ray pods share two cores.
 SMALL = {"resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"cpu": 1, "memory": "3Gi"}}}
 HEAD = {"resources": SMALL["resources"] | {"limits": {"cpu": 2, "memory": "4Gi"}}}
-#: About 20 rows a second on a core: slow enough to be interrupted, with few bytes to store.
+#: A core makes some tens of rows a second, which is slow enough to be interrupted.
 LONG = {"method": "qiskit-zz", "reps": 100}
 X = features(640, 16)
 #: As slow, and with a comment that must reach the pods as it is.

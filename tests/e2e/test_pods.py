@@ -35,6 +35,8 @@ from tools.generate import CHART
 from tools.programs import program
 
 AMPLITUDE = {"method": "amplitude"}
+#: Progress takes about ten seconds to reach the status through the submitter, so a job must last well beyond that.
+MORE = features(1600, 16)
 KERNELS = ROOT / "manifests/examples/kernels.yaml"
 
 
@@ -92,7 +94,7 @@ def test_the_digits_their_deletion_and_return_and_their_service(cluster, jobs, t
 def test_a_killed_worker_and_then_a_killed_operator(jobs, plane):
     near = [{"prefix": "worker", "nodeLabels": {"kubernetes.io/hostname": "node"}}]
     source = {"uri": "s3://data/worker.npy", "locality": near}
-    jobs.start("worker", X[:400], input=source, networkInterface="eth0")
+    jobs.start("worker", MORE[:800], input=source, networkInterface="eth0")
     done = jobs.midway("worker")
     # While a worker is at hand: it found its kernels compiled, and its cluster wants a token.
     [pod] = jobs.pods("worker")
@@ -110,7 +112,7 @@ def test_a_killed_worker_and_then_a_killed_operator(jobs, plane):
     jobs.kill("worker")
     done |= jobs.midway("worker", hosts=2)
     plane.kubectl("-n", "qdp-system", "delete", "pods", "--all", "--grace-period=1", "--wait=false")
-    assert len(jobs.finishes("worker", done, X[:400], attempt=1)) == 2
+    assert len(jobs.finishes("worker", done, MORE[:800], attempt=1)) == 2
 
 
 def test_a_circuit_job_with_a_killed_head_and_then_a_suspend(jobs):
@@ -213,7 +215,7 @@ def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(j
     """Its pods have keys that the operator knows nothing of, as with a cloud identity."""
     identity = {"env": [{"name": key, "value": os.environ[key]} for key in KEY_VARIABLES[:2]]}
     storage = {"endpoint": "http://minio.minio:9000"}
-    jobs.start("spot", X[:400], worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
+    jobs.start("spot", MORE, worker=identity, head=HEAD | identity, storage=storage, backoffLimit=0)
     progress = eventually(
         lambda: (p := jobs.status("spot").get("progress", {})).get("shards") and p, PATIENCE
     )
@@ -221,7 +223,7 @@ def test_a_job_with_no_secret_shows_progress_and_loses_its_head_to_an_eviction(j
     done, [head] = jobs.midway("spot"), (pod["metadata"]["name"] for pod in jobs.pods("head"))
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": head}}
     jobs.call("POST", f"pods/{head}/eviction", eviction | {"deleteOptions": {"gracePeriodSeconds": 1}})
-    jobs.finishes("spot", done, X[:400], attempt=2, retries=0, disruptions=1, addedRows=400)
+    jobs.finishes("spot", done, MORE, attempt=2, retries=0, disruptions=1, addedRows=len(MORE))
     assert f"Pod {head} was lost to a disruption (EvictionByEvictionAPI" in jobs.status("spot")["lastFailure"]
 
 
@@ -275,7 +277,7 @@ def test_a_tenant_under_the_strict_values_reaches_a_minio_with_a_private_ca(
         }
         storage = {"endpoint": url, "secretName": "store", "caConfigMap": {"name": "ca"}}
         storage["secretKeys"] = {"accessKeyId": "user", "secretAccessKey": "password"}
-        tenant.start("a", X[:160], storage=storage, podTemplate={"spec": pod}, serviceAccountName="admin")
+        tenant.start("a", X, storage=storage, podTemplate={"spec": pod}, serviceAccountName="admin")
         assert "the service account 'admin'" in tenant.becomes("a", "PolicyDenied", attempt=0)["message"]
         labels = {"team": "optics", "app.kubernetes.io/name": "a", "app.kubernetes.io/created-by": "git"}
         tenant.call(
@@ -294,7 +296,7 @@ def test_a_tenant_under_the_strict_values_reaches_a_minio_with_a_private_ca(
         )
         assert seen.split() == ["b", user, "2000", "b"]
         assert len(tenant.kubectl("get", "rayjobs,rayclusters,pods", "-lteam=optics", "-oname").split()) == 5
-        tenant.finishes("a", done, X[:160], attempt=1)
+        tenant.finishes("a", done, X, attempt=1)
         # The sidecar does not keep the submitter, and so the cluster, from ending.
         eventually(
             lambda: tenant.items("rayjobs")[0]["status"]["jobDeploymentStatus"] == "Complete", PATIENCE
@@ -366,5 +368,7 @@ def test_the_tutorials_numbered_steps_word_for_word(cluster, plane, tmp_path):
     said = log.read_text()
     assert done.returncode == 0, said
     assert [
-        text for text in ("Succeeded", "1,347 rows", "1,797 rows", "3 runs, 2 attempts") if text not in said
+        text
+        for text in ("Succeeded", "1,347 rows", "rows      1,797", "3 runs, 2 attempts")
+        if text not in said
     ] == []
