@@ -16,7 +16,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # uv installs no bytecode. If none may be kept, each of Ray's many processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-floors test-gpu test-released test-gitops test-faults test-exits fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image test-upgrade
+.PHONY: demo test test-slow test-floors test-gpu test-released test-gitops test-faults test-exits fuzz test-hosts test-pods test-cluster test-kueue test-cuda-image test-upgrade
 .PHONY: node-images images push release kind lint format bench bench-circuits bench-kernels bench-gpu bench-scale bench-hosts schemas lock lock-floors
 .PRECIOUS: %/bin/uv
 
@@ -25,8 +25,12 @@ demo: $(VENV)/.demo
 	$(BIN)/qdp verify out/digits
 	$(BIN)/qdp inspect out/digits
 
+PYTEST := $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadscope --no-loadscope-reorder
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadscope --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 FLOORS_TESTS := tests/cli/test_floors.py tests/cluster/test_private.py::test_it_listens_on_loopback_and_wants_its_token
 FLOORS_TESTS += $(addprefix tests/inputs/test_,csv.py parquet.py late_rows.py text_filters.py)

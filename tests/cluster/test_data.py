@@ -26,6 +26,8 @@ from tests.rig import sample_circuit
 from tests.rig.jobs import ROOT, STEPS, cli, committed, encoded, features, job, problems, save, snapshot
 from tests.rig.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 X = features(120, 4)
 STATES = qdp.encode(X, "qiskit-zz", reps=3)
 

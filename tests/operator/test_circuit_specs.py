@@ -47,6 +47,7 @@ def handed_to(pod):
     return expand(value, {"HOME": "/home"})
 
 
+@pytest.mark.slow
 def test_a_circuit_from_a_file_succeeds_and_a_wrong_one_fails_for_good(
     namespace, start_operator, spec, bucket, tmp_path
 ):
@@ -78,6 +79,7 @@ def test_a_circuit_from_a_file_succeeds_and_a_wrong_one_fails_for_good(
     assert status["message"].startswith("encoding.qasm: line 2, column 3")
 
 
+@pytest.mark.slow
 def test_a_measuring_job_is_reported_from_its_snapshot(namespace, start_operator, spec, bucket, tmp_path):
     start_operator()
     namespace.secret()

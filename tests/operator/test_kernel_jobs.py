@@ -55,6 +55,7 @@ def events(namespace, kind):
     }
 
 
+@pytest.mark.slow
 def test_a_kernel_job_waits_for_both_inputs_and_commits(
     namespace, start_operator, states, matrix, bucket, tmp_path
 ):
@@ -205,6 +206,7 @@ def test_jobs_on_a_volume_wait_for_each_other(namespace, start_operator, tmp_pat
     assert namespace.ray_job("test")
 
 
+@pytest.mark.slow
 def test_the_driver_waits_for_an_input_that_the_operator_cannot_see(
     namespace, start_operator, matrix, bucket, tmp_path
 ):

@@ -119,6 +119,7 @@ def test_a_job_from_apply_to_manifest(namespace, start_operator, spec, bucket, t
 
 
 @pytest.mark.parametrize("bad", [False, True], ids=["good", "bad row"])
+@pytest.mark.slow
 def test_a_job_on_a_volume_is_judged_by_its_submitter(namespace, start_operator, tmp_path, bad):
     start_operator()
     save(tmp_path / "data/in.parquet", {"a": [1.0, float("nan") if bad else 2.0], "b": [1, 1]})
