@@ -16,7 +16,7 @@ from tests.rig import sandbox
 from tests.rig.hosts import Hosts
 from tests.rig.jobs import features, job, put, save
 
-ROWS, SHARD_ROWS, QUBITS, REPS, ROUNDS = 9600, 200, 14, 100, 3
+ROWS, SHARD_SIZE, QUBITS, REPS, ROUNDS = 9600, "16Mi", 14, 100, 3
 #: How many times as fast two hosts aim to be at encoding, on a job that is bound by simulating.
 GOAL = 1.8
 PARTS = ("workers", "driver", "store", "Ray")
@@ -45,7 +45,7 @@ def run(output, nodes):
     fields = {
         "encoding": {"reps": REPS},
         "measure": {"observables": ["Z"]},
-        "shard_size": SHARD_ROWS * QUBITS * 4,
+        "shard_size": SHARD_SIZE,
     }
     spec = job("s3://hosts/in.parquet", output, "qiskit-zz", **fields)
     qdp.run(spec, ray="auto", device="cpu", nodes=nodes, ray_options={"num_gpus": 1}, on_progress=mark)
