@@ -3,9 +3,10 @@
 import math
 
 from benchmarks import report
+from qdp.format.plan import MAX_SHARDS
 
 OUTPUT_BYTES, GPU_BYTES_A_SECOND, BUFFER_BYTES = 100e12, 3e9, 64 << 20
-MOST_SHARDS, MOST_SHARDS_A_SECOND = 100_000, 190
+MOST_SHARDS_A_SECOND = 190
 #: A shard that is sent in parts costs this many write requests, and one more for each buffer.
 OTHER_WRITES = 7
 PARTITION_WRITES_A_SECOND = 3500
@@ -20,7 +21,7 @@ def duration(seconds):
 
 def row(gpus):
     rate = gpus * GPU_BYTES_A_SECOND
-    shard = 1 << math.ceil(math.log2(max(OUTPUT_BYTES / MOST_SHARDS, rate / MOST_SHARDS_A_SECOND)))
+    shard = 1 << math.ceil(math.log2(max(OUTPUT_BYTES / MAX_SHARDS, rate / MOST_SHARDS_A_SECOND)))
     writes = rate / shard * (shard / BUFFER_BYTES + OTHER_WRITES)
     return [
         f"{gpus:,}",
